@@ -1,0 +1,49 @@
+CONDA ?= $(firstword $(MAMBA_EXE) $(foreach tool,micromamba mamba conda,$(shell command -v $(tool))) $(CONDA_EXE))
+BIN := $(CURDIR)/.conda/bin
+PYTEST := "$(BIN)/python" -m pytest
+
+.PHONY: env lab test lint test-python test-subgroups test-notebooks test-browser pictures benchmark
+
+env: .conda/.installed
+
+.conda/.created: environment.yml
+	@test -n "$(CONDA)" || { echo "vkkit needs conda, mamba or micromamba on the PATH."; exit 1; }
+	rm -rf .conda
+	CONDA_ALWAYS_YES=true MAMBA_ALWAYS_YES=true "$(CONDA)" env create --quiet --prefix ./.conda --file environment.yml
+	touch $@
+
+.conda/.installed: .conda/.created pyproject.toml
+	"$(BIN)/python" -m pip install --quiet --editable ".[lab,test]"
+	touch $@
+
+lab: env
+	PATH="$(BIN):$$PATH" jupyter lab --notebook-dir . notebooks/01_tour.ipynb
+
+test: lint test-python test-subgroups test-notebooks
+
+lint: env
+	"$(BIN)/ruff" check
+	"$(BIN)/ruff" format --check
+	"$(BIN)/mypy"
+
+test-python: env
+	$(PYTEST) -q -n 2
+
+# lavapipe's subgroup is its vector width over 32 bits. The run above has the default, 256.
+test-subgroups: env
+	VKKIT_DEVICE=software LP_NATIVE_VECTOR_WIDTH=128 $(PYTEST) -q -n 2 -m subgroups
+	VKKIT_DEVICE=software LP_NATIVE_VECTOR_WIDTH=512 $(PYTEST) -q -n 2 -m subgroups
+
+test-notebooks: env
+	$(PYTEST) -q -n 2 --dist loadscope --nbval-lax --nbval-current-env notebooks
+
+test-browser: env
+	$(PYTEST) -q -m browser
+
+# Runs the notebooks again and stores their pictures.
+pictures: env
+	PATH="$(BIN):$$PATH" jupyter nbconvert --execute --inplace --ExecutePreprocessor.store_widget_state=False \
+		--ExecutePreprocessor.record_timing=False $(or $(NOTEBOOKS),notebooks/*.ipynb)
+
+benchmark: env
+	"$(BIN)/python" -m benchmarks

@@ -1,0 +1,8 @@
+"""Vulkan pipeline stages to chain, picture and tune in a notebook."""
+
+import lazy_loader
+
+__version__ = "0.1.0"
+
+# The public names are listed in __init__.pyi. Each loads on first use, so importing vkkit needs no Vulkan.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,0 +1,33 @@
+"""What vkkit raises, besides TypeError and ValueError for wrong arguments."""
+
+
+class Error(Exception):
+    """Base of every device, compile and memory failure."""
+
+
+class DeviceError(Error):
+    """Vulkan is missing, or a Vulkan call failed."""
+
+
+class DeviceLostError(DeviceError):
+    """The driver gave up on the device. Its arrays are gone; `vkkit.device()` opens it anew."""
+
+
+class CompileError(Error):
+    """GLSL did not compile. The message names the file and line."""
+
+
+class OutOfMemoryError(Error, MemoryError):
+    """An allocation did not fit. Work can go on once something is freed."""
+
+
+class UnsupportedError(Error, ValueError):
+    """A valid request that is past this device's features or limits."""
+
+
+class RecordingError(Error, ValueError):
+    """Something inside a `record()` block needs a result that does not exist yet."""
+
+
+class OutOfRangeError(IndexError, ValueError):
+    """An index points outside its array."""

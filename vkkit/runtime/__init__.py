@@ -1,0 +1,1 @@
+"""Devices, arrays, kernels and recordings: the only code that talks to Vulkan."""

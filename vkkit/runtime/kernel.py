@@ -1,0 +1,190 @@
+"""Kernels: GLSL that is called with arrays and numbers by name."""
+
+from __future__ import annotations
+
+import functools
+import operator
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from vkkit.errors import CompileError, UnsupportedError
+from vkkit.runtime import selection, stream
+from vkkit.runtime.arguments import suggestion
+from vkkit.runtime.array import Array, empty, fault_flag
+from vkkit.runtime.commands import Dispatch
+from vkkit.runtime.compiler import compile_glsl
+from vkkit.runtime.device import Device
+from vkkit.runtime.image import Image
+from vkkit.runtime.pipeline import Pipeline
+from vkkit.runtime.source import SHADERS, Source
+from vkkit.runtime.spirv import Module
+
+Config = Mapping[str, Any]
+Size = int | Sequence[int] | Array
+_LOCAL_SIZES = ("local_size", "local_size_y", "local_size_z")
+
+
+class Kernel:
+    """A compute shader. One made from a file reloads when the file or one of its includes changes."""
+
+    def __init__(self, origin: str | Path, name: str, config: Config | None = None, checked: bool = False) -> None:
+        self.name, self._origin, self._defaults, self._checked = name, origin, dict(config or {}), checked
+        self._folder = origin.parent if isinstance(origin, Path) else Path.cwd()
+        self._source: Source | None = None
+        self._modules: dict[Any, Module] = {}
+        self._pipelines: dict[Any, Pipeline] = {}
+
+    def __call__(
+        self,
+        named: Mapping[str, Any] | None = None,
+        /,
+        *,
+        threads: Size | None = None,
+        groups: Size | None = None,
+        config: Config | None = None,
+        **arguments: Any,
+    ) -> None:
+        """Starts the shader on at least `threads` invocations, or on `groups` workgroups, without waiting.
+
+        Either is a number, up to three, or a uint32 device scalar. Buffers and push constants go by name;
+        one that is called threads, groups or config goes in the dict `named`.
+        """
+        if named is not None:
+            if not isinstance(named, Mapping):
+                raise TypeError(f"{self.name} takes its arguments by name, as in kernel(src=x, threads=n).")
+            arguments = {**named, **arguments}
+        size = groups if threads is None else threads
+        if size is None or (threads is not None and groups is not None):
+            raise TypeError(f"{self.name} needs either threads= or groups=, to know how much to run.")
+        device = selection.device_of(
+            [value.device for value in (size, *arguments.values()) if isinstance(value, Array | Image)]
+        )
+        pipeline = self.pipeline(config, device)
+        constants, bound, reads, writes = pipeline.signature.bind(arguments)
+        per_group = (1, 1, 1) if threads is None else pipeline.local_size
+        grid: tuple[int, ...] | Array
+        if isinstance(size, Array):
+            reads["groups"] = grid = _grid_on_device(pipeline, size, per_group[0])
+        elif 0 in (grid := _grid(pipeline, size, per_group)):
+            return
+        command = Dispatch(pipeline, grid, constants, bound)
+        command.name, command.fingerprint = self.name, pipeline.fingerprint
+        command.reads, command.writes = reads, writes
+        stream.emit(device, command)
+
+    def __repr__(self) -> str:
+        try:
+            pipeline = self.pipeline()
+        except CompileError:
+            return f"<Kernel {self.name}, which does not compile as it stands>"
+        size = " x ".join(map(str, pipeline.local_size))
+        return f"<Kernel {self.name}({', '.join(pipeline.signature.names)}), workgroups of {size}>"
+
+    def statistics(self, config: Config | None = None) -> dict[str, float]:
+        """Bytes of shared memory and, where the driver tells, registers and the like."""
+        pipeline = self.pipeline(config)
+        return {"Shared memory": pipeline.shared_bytes, **pipeline.statistics()}
+
+    def pipeline(self, config: Config | None = None, device: Device | None = None) -> Pipeline:
+        device = device or selection.device()
+        source = self._source
+        if source is None or source.changed():
+            label = self._origin.name if isinstance(self._origin, Path) else self.name
+            source = Source(self._origin, label, self._folder)
+            self._source, self._modules, self._pipelines = source, {}, {}
+        if config is not None and not isinstance(config, Mapping):
+            raise TypeError(f"{self.name}: config is a dict such as {{'local_size': 128}}; got {config!r}.")
+        settings = {**self._defaults, **config} if config else self._defaults
+        pipelines, key = self._pipelines, (device, repr(settings))
+        if key not in pipelines:
+            pipelines[key] = self._build(source, device, settings)
+        return pipelines[key]
+
+    def _build(self, source: Source, device: Device, settings: Config) -> Pipeline:
+        constants = dict(settings)
+        if isinstance(constants.get("local_size"), tuple | list):
+            constants |= zip(_LOCAL_SIZES, constants["local_size"], strict=False)
+        defines = {"SUBGROUP_SIZE": str(device.subgroup_size)} if source.mentions("SUBGROUP_SIZE") else {}
+        for name in list(constants):
+            default = name in self._defaults and name not in _LOCAL_SIZES and source.mentions(name)
+            if not source.has_constant(name) and (default or source.has_macro(name)):
+                value = constants.pop(name)
+                defines[name] = str(int(value) if isinstance(value, bool | np.bool_) else value)
+        modules, key = self._modules, repr(sorted(defines.items()))
+        if key not in modules:
+            modules[key] = Module(compile_glsl(source, defines))
+        declared = modules[key].constants()
+        for name in constants.keys() - declared:
+            hint = suggestion(name, declared)
+            if name in _LOCAL_SIZES:
+                hint = f" Declare layout(local_size_{'xyz'[_LOCAL_SIZES.index(name)]}_id = ...) in; to make it one."
+            raise ValueError(f"{self.name} has no specialisation constant or macro '{name}'.{hint}")
+        return Pipeline(device, self.name, modules[key], constants, self._checked)
+
+
+def _grid(pipeline: Pipeline, size: int | Sequence[int], per_group: Sequence[int]) -> tuple[int, ...]:
+    try:
+        sizes = [*map(operator.index, size)] if isinstance(size, Sequence) else [operator.index(size)]
+    except TypeError:
+        raise TypeError(f"{pipeline.name}: threads and groups are whole numbers; got {size!r}.") from None
+    if not 1 <= len(sizes) <= 3 or min(sizes) < 0:
+        raise ValueError(f"{pipeline.name}: threads and groups are one to three sizes, none negative; got {size}.")
+    x, y, z = (-(-total // each) for total, each in zip([*sizes, 1, 1], per_group, strict=False))
+    limits = pipeline.device.limits["maxComputeWorkGroupCount"]
+    if x > limits[0] and pipeline.folds and y == 1:
+        y = -(-x // limits[0])
+        x = -(-x // y)
+    if x > limits[0] or y > limits[1] or z > limits[2]:
+        raise UnsupportedError(
+            f"{pipeline.name}: {(x, y, z)} workgroups are past this device's limit of {limits}. Use larger groups, "
+            'a loop in the shader, or group_index() from "lib/grid.glsl".'
+        )
+    return x, y, z
+
+
+def _grid_on_device(pipeline: Pipeline, count: Array, per_group: int) -> Array:
+    """Workgroup counts for an indirect dispatch, worked out from a count that the host has not seen."""
+    if count.dtype != np.uint32 or count.nbytes != 4:
+        raise TypeError(f"{pipeline.name}: a size on the device is one uint32, such as x.count; got {count!r}.")
+    with selection.using(pipeline.device):
+        grid = empty(3, np.uint32)
+        fault = fault_flag(UnsupportedError, "A count on the device asked for more workgroups than the device allows.")
+    shader("runtime/indirect")(
+        count=count,
+        grid=grid,
+        fault=fault,
+        bound=2**32 - 1 if count.bound is None else count.bound,
+        per_group=per_group,
+        limit=pipeline.device.limits["maxComputeWorkGroupCount"][0],
+        folds=pipeline.folds,
+        groups=1,
+    )
+    return grid
+
+
+def kernel(
+    source: str | os.PathLike[str], *, name: str | None = None, config: Config | None = None, checked: bool = False
+) -> Kernel:
+    """Compiles GLSL text, or the file at a path. `config` holds defaults for its constants and macros.
+
+    With `checked`, reads outside a bound buffer give zero and writes there are dropped, at some cost in speed.
+    """
+    if not isinstance(source, str | os.PathLike):
+        raise TypeError(f"A kernel is made from GLSL text or a path, not from {type(source).__name__}.")
+    if isinstance(source, str) and ("\n" in source or "{" in source):
+        result = Kernel(source, name or "kernel", config, checked)
+    else:
+        path = Path(source).expanduser().resolve()
+        result = Kernel(path, name or path.stem, config, checked)
+    result.pipeline()
+    return result
+
+
+@functools.cache
+def shader(name: str) -> Kernel:
+    """One of vkkit's own, such as "scan/scan". It is compiled when called, since its macros depend on the input."""
+    return Kernel(SHADERS / f"{name}.comp", name)
