@@ -1,0 +1,41 @@
+// Scan and reduce across a one-dimensional workgroup, in the order of local_index(), with lib/operator.glsl.
+// Include it after the layout(local_size...) line. Every thread must make each call. Before a second call,
+// put a barrier(): the first may still be reading the subgroups' totals.
+#ifndef VKKIT_WORKGROUP
+#define VKKIT_WORKGROUP
+#include "operator.glsl"
+#include "subgroup.glsl"
+
+shared VALUE subgroup_totals[SUBGROUPS];
+
+// From each subgroup's own total: that of the subgroups before it, and that of all.
+VALUE scan_subgroups(VALUE own, out VALUE total) {
+    if (subgroupElect()) subgroup_totals[gl_SubgroupID] = own;
+    barrier();
+    VALUE before = IDENTITY;
+    total = IDENTITY;
+    // A few totals are quicker to add one by one; and a subgroup that is not full cannot share the work.
+    bool serial = SUBGROUPS <= 8u || gl_WorkGroupSize.x % SUBGROUP_SIZE != 0u;
+    for (uint i = serial ? 0u : gl_SubgroupInvocationID; i < SUBGROUPS; i += serial ? 1u : SUBGROUP_SIZE) {
+        VALUE other = subgroup_totals[i];
+        total = combine(total, other);
+        if (i < gl_SubgroupID) before = combine(before, other);
+    }
+    if (serial) return before;
+    total = subgroup_reduce(total);
+    return subgroup_reduce(before);
+}
+
+VALUE workgroup_exclusive(VALUE value, out VALUE total) {
+    VALUE within = subgroup_exclusive(value);
+    VALUE before = scan_subgroups(subgroup_reduce(value), total);
+    return combine(before, within);
+}
+
+VALUE workgroup_reduce(VALUE value) {
+    VALUE total;
+    scan_subgroups(subgroup_reduce(value), total);
+    return total;
+}
+
+#endif

@@ -1,0 +1,1 @@
+"""One module per stage: its host code, its search space and its NumPy reference."""

@@ -1,0 +1,103 @@
+"""Tuned configs: those that ship with vkkit, and those that the user has applied."""
+
+import functools
+import json
+import os
+import tomllib
+import warnings
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import platformdirs
+
+from vkkit.errors import Error
+from vkkit.runtime.device import Device
+
+FORMAT = 1
+
+
+class Problem(NamedTuple):
+    """What a tuned config is good for."""
+
+    device: str
+    stage: str
+    dtypes: tuple[str, ...]  # of the array arguments, in order
+    size_bits: int  # the largest has from 2**size_bits elements up to twice that
+
+
+@functools.cache
+def _rules(name: str) -> list[dict[str, Any]]:
+    return list(tomllib.loads((Path(__file__).parent / "defaults" / f"{name}.toml").read_text("utf-8"))["rule"])
+
+
+@functools.cache
+def shipped(name: str, device: Device, problem: Problem) -> list[dict[str, Any]]:
+    """The configs of the rules in defaults/`name`.toml whose conditions all hold, weakest first."""
+    return [
+        rule["config"]
+        for rule in _rules(name)
+        if device.family in rule.get("families", [device.family])
+        and problem.stage in rule.get("stages", [problem.stage])
+        and device.features.issuperset(rule.get("features", []))
+        and device.limits["maxComputeSharedMemorySize"] >= rule.get("shared_bytes", 0)
+        and rule.get("min_size_bits", 0) <= problem.size_bits <= rule.get("max_size_bits", 64)
+        and ("dtypes" not in rule or not set(rule["dtypes"]).isdisjoint(problem.dtypes))
+    ]
+
+
+def _path() -> str:
+    return os.path.join(os.environ.get("VKKIT_CONFIG_DIR") or _user_folder(), "tuned.json")
+
+
+@functools.cache
+def _user_folder() -> str:
+    return platformdirs.user_config_dir("vkkit")
+
+
+def _parse(path: str) -> dict[Problem, dict[str, Any]]:
+    try:
+        stored = json.loads(Path(path).read_text("utf-8-sig"))
+        if stored["format"] > FORMAT:
+            raise Error(f"{path} was written by a newer vkkit (format {stored['format']}). Upgrade to use it.")
+        return {
+            Problem(one["device"], one["stage"], tuple(one["dtypes"]), one["size_bits"]): dict(one["config"])
+            for one in stored["tuned"]
+        }
+    except FileNotFoundError:
+        return {}
+    except (OSError, ValueError, KeyError, TypeError) as error:
+        raise Error(f"The tuned defaults in {path} cannot be read ({error!r}). Mend or delete the file.") from error
+
+
+@functools.lru_cache(1)
+def _load(path: str, stamp: tuple[int, ...]) -> dict[Problem, dict[str, Any]]:
+    try:
+        return _parse(path)
+    except Error as error:
+        warnings.warn(f"{error} Going on with the built-in defaults.", stacklevel=1)
+        return {}
+
+
+def applied() -> dict[Problem, dict[str, Any]]:
+    """What the user has applied, as the file stands now. Do not change the result."""
+    path = _path()
+    try:
+        status = os.stat(path)
+    except OSError:
+        return {}
+    return _load(path, (status.st_ino, status.st_mtime_ns, status.st_size))
+
+
+def update(changes: dict[Problem, dict[str, Any] | None]) -> None:
+    """Stores configs, or with None removes them. A file that cannot be read is never overwritten."""
+    from filelock import FileLock  # slow to import, and seldom needed
+
+    path = Path(_path())
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with FileLock(path.with_suffix(".lock")):
+        merged = _parse(str(path)) | changes
+        entries = [{**problem._asdict(), "config": config} for problem, config in merged.items() if config is not None]
+        draft = path.with_suffix(".draft")
+        draft.write_text(json.dumps({"format": FORMAT, "tuned": entries}, indent=1), "utf-8")
+        draft.replace(path)
+    _load.cache_clear()
