@@ -1,0 +1,1 @@
+"""Cameras, splats and meshes, and their loaders."""

@@ -1,0 +1,1 @@
+"""Pictures and widgets: the only code that imports matplotlib or ipywidgets."""
