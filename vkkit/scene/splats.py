@@ -1,0 +1,79 @@
+"""A scene of 3-D Gaussians."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+SH_C0 = 0.28209479177387814  # the constant harmonic: colour is 0.5 + SH_C0 * sh[:, 0]
+SH_SIZES = (1, 4, 9, 16)  # coefficients a channel, by degree
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Splats:
+    """Activated values, as gsplat takes them. They are float32 NumPy arrays, or Arrays after `to_device()`.
+
+    means [N, 3]; scales [N, 3], linear; quats [N, 4], as wxyz of any length; opacities [N], from 0 to 1;
+    sh [N, K, 3], with K = 1, 4, 9 or 16. `splats[mask]` selects, as in NumPy.
+    """
+
+    means: Any
+    scales: Any
+    quats: Any
+    opacities: Any
+    sh: Any
+
+    def __post_init__(self) -> None:
+        vars(self).update({name: _float32(value, name) for name, value in vars(self).items()})
+        shapes = {name: _shape(value) for name, value in vars(self).items()}
+        rows = shapes["means"][:1]
+        allowed = {"means": [(3,)], "scales": [(3,)], "quats": [(4,)], "opacities": [()]}
+        for name, shape in shapes.items():
+            if not rows or shape[:1] != rows or shape[1:] not in allowed.get(name, [(k, 3) for k in SH_SIZES]):
+                raise ValueError(
+                    f"Splats: {name} has shape {shape}, with means of {shapes['means']}. Needed are means [N, 3], "
+                    "scales [N, 3], quats [N, 4], opacities [N] and sh [N, K, 3] with K = 1, 4, 9 or 16."
+                )
+
+    def __len__(self) -> int:
+        return len(self.means)
+
+    def __getitem__(self, rows: Any) -> Splats:
+        rows = [rows] if isinstance(rows, int | np.integer) else rows
+        return Splats(*(np.asarray(values)[rows] for values in vars(self).values()))
+
+    def __repr__(self) -> str:
+        return f"<Splats: {_shape(self.means)[0]:,} with harmonics of degree {self.degree}>"
+
+    @property
+    def degree(self) -> int:
+        return SH_SIZES.index(_shape(self.sh)[1])
+
+    @property
+    def colors(self) -> np.ndarray:
+        """[N, 3] from 0 to 1, for plots: the part of each colour that is the same from every side."""
+        return np.nan_to_num(0.5 + SH_C0 * np.asarray(self.sh)[:, 0]).clip(0, 1)
+
+    def to_device(self) -> Splats:
+        """The same scene as Arrays, so that drawing it again uploads nothing."""
+        from vkkit.runtime.array import asarray  # only now is Vulkan needed
+
+        return Splats(*map(asarray, vars(self).values()))
+
+
+def _shape(values: Any) -> tuple[int, ...]:
+    return tuple(getattr(values, "full_shape", None) or values.shape)
+
+
+def _float32(values: Any, name: str) -> Any:
+    if hasattr(values, "full_shape"):  # an Array, whose class cannot be imported without Vulkan
+        if values.dtype != np.float32:
+            raise TypeError(f"Splats: {name} is {values.dtype} on the device, but must be float32. Upload it as that.")
+        return values
+    values = np.asarray(values)
+    if values.dtype.kind not in "biuf":
+        raise TypeError(f"Splats: {name} must be real numbers, not {values.dtype}.")
+    with np.errstate(over="ignore"):
+        return values.astype(np.float32, copy=False)
