@@ -1,0 +1,179 @@
+"""Hashes that decide whether a stored result still answers the question that is being asked."""
+
+import dis
+import functools
+import hashlib
+import sysconfig
+from collections.abc import Collection, Iterator, Sequence
+from pathlib import Path
+from types import CodeType, FunctionType, MethodType, ModuleType
+from typing import Any
+
+import numpy as np
+
+from vkkit.runtime.array import Array
+from vkkit.runtime.commands import Command, Dispatch, Fill
+from vkkit.runtime.device import Device
+from vkkit.runtime.image import Image
+from vkkit.runtime.kernel import Kernel
+from vkkit.stages.stage import Stage
+
+_PACKAGE = Path(__file__).parents[1]
+_LIBRARIES = (str(_PACKAGE / "_")[:-1], sysconfig.get_path("stdlib"), sysconfig.get_path("purelib"), "<frozen")
+_SCALARS = (bool, int, float, complex, str, bytes, range, np.generic, np.dtype, type(None))
+
+
+class _Hasher:
+    """Follows values into whatever they hold, and functions into whatever they use.
+
+    Lists, dicts and objects that code merely refers to are searched for more code only, since they are often its
+    counters and caches. What they do to the device's work shows in `work_hash`.
+    """
+
+    def __init__(self) -> None:
+        self.sha = hashlib.sha256()
+        self._seen: dict[int, tuple[int, Any]] = {}
+
+    def text(self, *parts: Any) -> None:
+        self.sha.update(repr(parts).encode())
+
+    def value(self, value: Any) -> None:
+        if isinstance(value, _SCALARS):
+            self.text(value)
+        elif isinstance(value, Array):
+            self.value(value.numpy())
+        elif isinstance(value, np.ndarray) and not value.dtype.hasobject:
+            self.text(value.dtype, value.shape)
+            self.sha.update(np.ascontiguousarray(value).reshape(-1).view(np.uint8).data)
+        elif isinstance(value, Device | Image | Kernel):
+            self.text(repr(value) if isinstance(value, Image) else value.name)
+        elif isinstance(value, FunctionType | MethodType | functools.partial | Stage | type | ModuleType):
+            self.code(value)
+        elif isinstance(value, tuple) or self._first_sight(value):
+            self.text(type(value).__name__)
+            for part in _parts(value):
+                self.value(part)
+            self.text("end")
+
+    def code(self, value: Any, names: Collection[str] = ()) -> None:
+        if isinstance(value, ModuleType):
+            if not (getattr(value, "__file__", None) or "<frozen").startswith(_LIBRARIES):
+                for name in sorted(vars(value).keys() & names):
+                    self.code(vars(value)[name])
+        elif isinstance(value, _SCALARS):
+            self.text(value)
+        elif isinstance(value, tuple):
+            for part in value:
+                self.code(part)
+        elif isinstance(value, dict | list):
+            self.code(tuple(filter(callable, value.values() if isinstance(value, dict) else value)))
+        elif not self._first_sight(value):
+            return
+        elif isinstance(value, FunctionType):
+            self._function(value)
+        elif isinstance(value, functools.partial):
+            self.value((value.func, value.args, value.keywords))
+        elif isinstance(value, type):
+            self.text(value.__name__)
+            self.code(tuple(part for base in value.__mro__ for part in vars(base).values() if _is_users(part)))
+        elif isinstance(value, Stage):
+            self.code([part for part in vars(value).values()])  # noqa: C416
+        elif wrapped := getattr(value, "__func__", None) or getattr(value, "__wrapped__", None):
+            self.code(wrapped)
+        else:
+            self.code(type(value))
+
+    def _function(self, function: FunctionType) -> None:
+        self.text(function.__name__)
+        used: dict[str, Any] = dict(zip(function.__code__.co_freevars, _contents(function), strict=True))
+        names: set[str] = set()
+        if _is_users(function):
+            codes = list(_nested(function.__code__))
+            names = {name for code in codes for name in code.co_names}
+            steps = [step for code in codes for step in dis.get_instructions(code)]
+            loaded = {step.argval for step in steps if step.opname == "LOAD_GLOBAL"}
+            used |= {name: function.__globals__[name] for name in loaded & function.__globals__.keys()}
+            for step in steps:
+                if step.opname in ("STORE_GLOBAL", "STORE_DEREF"):  # its own state, not its input
+                    used.pop(step.argval, None)
+            for code in codes:
+                self.text(code.co_code, code.co_names)
+                self.value(tuple(constant for constant in code.co_consts if not isinstance(constant, CodeType)))
+            self.code((function.__defaults__, *(function.__kwdefaults__ or {}).values()))
+        for name in sorted(used):
+            self.code(used[name], names)
+
+    def _first_sight(self, value: Any) -> bool:
+        if id(value) in self._seen:
+            self.text(self._seen[id(value)][0])
+            return False
+        self._seen[id(value)] = len(self._seen), value
+        return True
+
+
+def _parts(value: Any) -> list[Any]:
+    if isinstance(value, tuple | list | np.ndarray):
+        return list(value)
+    if isinstance(value, set | frozenset):
+        return sorted(value, key=repr)
+    if isinstance(value, dict):
+        return list(value.items())
+    return list(vars(value).items()) if getattr(value, "__dict__", None) else [repr(value)]
+
+
+def _is_users(value: Any) -> bool:
+    function = getattr(value, "__func__", value)
+    return isinstance(function, FunctionType) and not function.__code__.co_filename.startswith(_LIBRARIES)
+
+
+def _contents(function: FunctionType) -> Iterator[Any]:
+    for cell in function.__closure__ or ():
+        try:
+            yield cell.cell_contents
+        except ValueError:  # not assigned yet
+            yield None
+
+
+def _nested(code: CodeType) -> Iterator[CodeType]:
+    yield code
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from _nested(constant)
+
+
+def digest(*values: Any) -> str:
+    hasher = _Hasher()
+    hasher.value(values)
+    return hasher.sha.hexdigest()[:16]
+
+
+@functools.cache
+def _own_code() -> str:
+    return digest(
+        [path.read_bytes() for part in ("runtime", "stages") for path in sorted(_PACKAGE.glob(f"{part}/*.py"))]
+    )
+
+
+def code_hash(stage: Stage) -> str:
+    """Of a stage's function, reference and check, of the user's code that they call, and of vkkit's own."""
+    return digest(stage, _own_code())
+
+
+def work_hash(commands: Sequence[Command], inputs: Collection[object]) -> str:
+    """Of what commands ask of the device: shaders, grids, push constants, and tables other than the `inputs`."""
+    varying = {*inputs, *(target.storage for command in commands for target in command.writes.values())}
+    parts: list[Any] = []
+    tables = {}
+    for command in commands:
+        used = [*command.reads.values(), *command.writes.values()]
+        parts += [command.name, command.fingerprint, [getattr(one, "nbytes", 0) for one in used]]
+        tables |= {one.storage: one for one in used if isinstance(one, Array) and one.storage not in varying}
+        if isinstance(command, Fill):
+            parts.append(command.word)
+        elif isinstance(command, Dispatch):
+            arrays = [one.storage.address for one in used if isinstance(one, Array)]
+            constants = command.constants
+            for address in [*arrays, command.pipeline.device.spare.address + 128]:  # the last stands for None
+                constants = constants.replace(np.uint64(address).tobytes(), b"")
+            parts += [constants, command.groups if isinstance(command.groups, tuple) else None]
+    return digest(parts, list(tables.values()))

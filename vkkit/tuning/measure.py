@@ -1,0 +1,194 @@
+"""The time of one call, and of several stages side by side over a range of sizes."""
+
+import functools
+import inspect
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from vkkit.runtime import selection
+from vkkit.runtime.array import array
+from vkkit.runtime.recording import Recording
+from vkkit.stages.stage import Stage, stage
+from vkkit.tuning import timing
+from vkkit.tuning.results import Result, device_label, duration, metric_value
+from vkkit.tuning.tune import require_positive, stage_keywords
+from vkkit.tuning.workload import Candidate, Workload
+
+_ROUNDS = 3  # times the samples that a sweep takes of a config
+
+
+@dataclass(eq=False, repr=False)
+class Measurement(Result):
+    call: str = ""
+    device: str = ""
+    software: bool = False
+    checked: bool = False
+    copy_speed: float = 0.0  # the device's, in bytes read and written a second
+
+    def metric(self, name: str, seconds: float | None = None) -> float:
+        """The "time", "items/s", "GB/s" or share of "copy" speed, at the median or at another time."""
+        return metric_value(name, self, self.copy_speed, seconds)
+
+    def __repr__(self) -> str:
+        rates = f", {self.metric('GB/s'):,.1f} GB/s, {self.metric('copy'):.0%} of copy speed" * (self.median > 0)
+        where = device_label(self.device, self.software)
+        return f"{self.call} on {where}\n{self.summary()}{rates}{', unchecked' * (not self.checked)}"
+
+
+def _as_stage(work: Any) -> Stage:
+    """Anything that issues work, as a stage with no config and no reference."""
+    function = work.run if isinstance(work, Recording) else work
+    if isinstance(function, Stage):
+        return function
+    if not callable(function):
+        raise TypeError(f"Only a stage, a kernel, a recording or a function can be timed; got {work!r}.")
+
+    def call(*args: Any, config: Any, **kwargs: Any) -> Any:
+        return function(*args, **kwargs)
+
+    def prepare(given: dict[str, Any]) -> None:
+        given["args"] = tuple(array(one) if isinstance(one, np.ndarray) else one for one in given["args"])
+
+    call.__name__ = getattr(work, "name", None) or getattr(work, "__name__", type(work).__name__.lower())
+    return stage(prepare=prepare)(call)
+
+
+def _candidate(entry: Any, args: Sequence[Any], kwargs: Mapping[str, Any], **own: Any) -> tuple[Workload, Candidate]:
+    work, config = entry if isinstance(entry, tuple) else (entry, None)
+    if isinstance(work, functools.partial):
+        args, kwargs = (*work.args, *args), work.keywords | dict(kwargs)
+        work, config = work.func, kwargs.pop("config", config)
+    if config is not None and not isinstance(work, Stage):
+        work, config = functools.update_wrapper(functools.partial(work, config=config), work, updated=()), None
+    timed = _as_stage(work)
+    workload = Workload(timed, args, stage_keywords(timed, args, kwargs, **own))
+    return workload, Candidate(workload, config)
+
+
+def _measured(entries: Sequence[tuple[Workload, Candidate]], samples: int | None) -> list[Measurement]:
+    """Times those that passed, in turn."""
+    device = selection.device_of(workload.device for workload, _ in entries)
+    speed = timing.copy_speed(device)
+    passed = [candidate for _, candidate in entries if not candidate.error]
+    batches = [candidate.batch() for candidate in passed]
+    for times, control in timing.clock(device).rounds(batches, samples or _ROUNDS * timing.default_samples(device)):
+        for candidate, seconds in zip(passed, times, strict=True):
+            candidate.result.times.append(seconds)
+            candidate.result.controls.append(control)
+    return [
+        Measurement(
+            **vars(candidate.result),
+            call=f"{workload.stage.name}({workload.description})",
+            device=device.name,
+            software=device.software,
+            checked=workload.stage.checkable,
+            copy_speed=speed,
+        )
+        for workload, candidate in entries
+    ]
+
+
+def measure(
+    work: Any,
+    /,
+    *args: Any,
+    config: Mapping[str, Any] | None = None,
+    samples: int | None = None,
+    arguments: Mapping[str, Any] | None = None,
+    **kwargs: Any,
+) -> Measurement:
+    """The device's time for `work(*args, **kwargs)`: a stage, a kernel, a recording, or a function that calls them.
+
+    A stage is checked first, and a wrong result raises AssertionError.
+    """
+    require_positive("samples", samples)
+    workload, candidate = _candidate((work, config), args, kwargs, arguments=arguments, samples=samples)
+    if candidate.error:
+        raise candidate.error
+    return _measured([(workload, candidate)], samples)[0]
+
+
+class Comparison:
+    """`results[name]` has a Measurement for each of `sizes`. One that is not ok has a reason and no times."""
+
+    def __init__(self, sizes: list[int], results: dict[str, list[Measurement]]) -> None:
+        self.sizes, self.results = sizes, results
+        first = next(iter(results.values()))[0]
+        self.device, self.software, self.copy_speed = first.device, first.software, first.copy_speed
+
+    def table(self) -> list[dict[str, Any]]:
+        """A row for each name and size, for `pandas.DataFrame`. Times are in seconds."""
+        return [
+            {"name": name, "size": size, "status": one.status, "median": one.median, "spread": one.spread}
+            | {"gb_per_s": one.metric("GB/s"), "copy_share": one.metric("copy"), "reason": one.reason}
+            for name, series in self.results.items()
+            for size, one in zip(self.sizes, series, strict=True)
+        ]
+
+    def figure(self, metric: str = "GB/s") -> Any:
+        """A matplotlib Figure with bands between the quartiles, and the speed of a copy as the ceiling."""
+        from vkkit.views.comparison import scaling
+
+        return scaling(self, metric)
+
+    def __repr__(self) -> str:
+        lines = [f"Comparison on {device_label(self.device, self.software)}"]
+        for name, series in self.results.items():
+            times = [duration(one.median) if one.times else one.status for one in series]
+            unchecked = "" if series[0].checked else " (unchecked)"
+            lines.append(f"{name}{unchecked}: {', '.join(map('{} for {:,}'.format, times, self.sizes))}")
+            lines += [f"  {one.summary()}" for one in series if not one.times][:1]
+        return "\n".join(lines)
+
+    def _repr_html_(self) -> str:
+        from vkkit.views.tables import report_html
+
+        return report_html(repr(self), self.figure())
+
+
+def _maker(args: Sequence[Any]) -> Callable[[int], tuple[Any, ...]]:
+    def make(size: int) -> tuple[Any, ...]:
+        if len(args) == 1 and callable(args[0]):
+            made = args[0](size)
+            return made if type(made) is tuple else (made,)
+        rows = [len(one) for one in args if np.ndim(one)]
+        if size > max(rows, default=0):
+            raise ValueError(f"The input has fewer than {size:,} rows. Give a longer one, or a function of the size.")
+        return tuple(np.asarray(one)[:size] if np.ndim(one) and len(one) == max(rows) else one for one in args)
+
+    return make
+
+
+def compare(
+    entries: Mapping[str, Any],
+    /,
+    *args: Any,
+    sizes: Iterable[int] | None = None,
+    samples: int | None = None,
+    arguments: Mapping[str, Any] | None = None,
+    **kwargs: Any,
+) -> Comparison:
+    """Checks and times several stages in turn, on the same input. An entry may also be `(stage, config)`.
+
+    With `sizes`, the input is a function that makes the arguments for a size, or arrays whose first rows are used.
+    """
+    if not isinstance(entries, Mapping) or not entries:
+        raise TypeError(f"compare takes a dict of names and stages, such as {{'stock': vkkit.scan}}; got {entries!r}.")
+    require_positive("samples", samples)
+    wanted = [None] if sizes is None else list(sizes)
+    if not wanted or (sizes is None and len(args) == 1 and inspect.isfunction(args[0])):
+        raise ValueError("compare needs at least one size, as in sizes=[2**16, 2**20].")
+    for size in wanted:
+        require_positive("A size", size)
+    own = {"arguments": arguments, "sizes": sizes, "samples": samples}
+    used, rows = [], []
+    for size in wanted:
+        given = args if size is None else _maker(args)(size)
+        prepared = [_candidate(entry, given, kwargs, **own) for entry in entries.values()]
+        used.append(prepared[0][0].items if size is None else int(size))
+        rows.append(_measured(prepared, samples))
+        del prepared  # before the next size takes its memory
+    return Comparison(used, {name: [row[index] for row in rows] for index, name in enumerate(entries)})

@@ -1,0 +1,108 @@
+"""What was found out about one config, and the figures that follow from its samples."""
+
+import json
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+
+Config = dict[str, Any]
+STATUSES = ("ok", "wrong", "unsupported", "failed")
+_NOISE_FLOOR = 0.01  # where a buffer lies in memory moves a time by about this much, however many samples there are
+
+
+@dataclass(eq=False, repr=False)
+class Result:
+    """One config's outcome. Times are the device's seconds for one call, and NaN where there are no samples."""
+
+    config: Config
+    status: str
+    reason: str = ""
+    times: list[float] = field(default_factory=list)
+    controls: list[float] = field(default_factory=list)  # the control's time in the round of each sample
+    resolved: Config = field(default_factory=dict)  # the config with the stage's defaults filled in
+    shaders: str = ""  # a hash of the shaders that it ran, and of how it ran them
+    items: int = 0
+    bytes: int = 0  # of its inputs and outputs: the least that it must move
+
+    @property
+    def median(self) -> float:
+        return float(np.median(self.times)) if self.times else math.nan
+
+    @property
+    def quartiles(self) -> tuple[float, float]:
+        low, high = np.percentile(self.times or [math.nan], [25, 75])
+        return float(low), float(high)
+
+    @property
+    def spread(self) -> float:
+        """The distance between the quartiles."""
+        low, high = self.quartiles
+        return high - low
+
+    def ties_with(self, other: "Result") -> bool:
+        """Whether the medians are within 1%, or their 95% intervals (a box plot's notches) overlap."""
+        if not (self.times and other.times):
+            return False
+        noise = sum(1.58 * one.spread / math.sqrt(len(one.times)) for one in (self, other))
+        return abs(self.median - other.median) <= max(noise, _NOISE_FLOOR * min(self.median, other.median))
+
+    def summary(self) -> str:
+        if not self.times:
+            return f"{self.status}: {self.reason}"
+        low, high = map(duration, self.quartiles)
+        return f"{duration(self.median)} (quartiles {low} to {high}, {len(self.times)} samples)"
+
+    def __repr__(self) -> str:
+        return f"<Result {self.config}: {self.summary()}>"
+
+
+class Metric(NamedTuple):
+    label: str
+    value: Callable[[Result, float, float], float]  # of a result, a time in seconds and the copy speed
+
+
+METRICS = {
+    "time": Metric("time", lambda result, seconds, copy: seconds),
+    "items/s": Metric("items a second", lambda result, seconds, copy: result.items / seconds),
+    "GB/s": Metric("GB/s, input + output", lambda result, seconds, copy: result.bytes / seconds / 1e9),
+    "copy": Metric("share of copy speed", lambda result, seconds, copy: result.bytes / seconds / copy),
+}
+
+
+def metric_value(metric: str, result: Result, copy_speed: float, seconds: float | None = None) -> float:
+    """At the result's median time, unless another is given."""
+    if metric not in METRICS:
+        raise ValueError(f"metric is one of {', '.join(map(repr, METRICS))}; got {metric!r}.")
+    seconds = result.median if seconds is None else seconds
+    return METRICS[metric].value(result, seconds, copy_speed) if seconds > 0 or metric == "time" else math.nan
+
+
+def time_unit(seconds: float) -> tuple[float, str]:
+    return (1.0, "s") if seconds >= 0.9995 else (1e-3, "ms") if seconds >= 0.9995e-3 else (1e-6, "µs")
+
+
+def duration(seconds: float) -> str:
+    scale, unit = time_unit(seconds)
+    return f"{seconds / scale:.3g} {unit}"
+
+
+def config_key(config: Mapping[str, Any]) -> str:
+    return json.dumps(config, sort_keys=True, allow_nan=False)
+
+
+def config_text(config: Mapping[str, Any]) -> str:
+    return ", ".join(f"{key}={value}" for key, value in config.items()) or "the default config"
+
+
+def frozen(value: Any) -> Any:
+    """A config or value with tuples for lists, as JSON would not give it back."""
+    if isinstance(value, dict):
+        return {key: frozen(part) for key, part in value.items()}
+    return tuple(map(frozen, value)) if isinstance(value, list | tuple) else value
+
+
+def device_label(name: str, software: bool) -> str:
+    return f"{name}, a software device" if software else name

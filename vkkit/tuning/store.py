@@ -1,0 +1,61 @@
+"""Sweep files: JSON Lines that are only ever appended to. docs/sweep-format.md is their definition."""
+
+import json
+import os
+import warnings
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+FORMAT = 1
+Record = dict[str, Any]
+_OPENING = '{"type":"sweep"'
+
+
+def read(path: Path) -> list[tuple[int, Record]]:
+    """The records, with their line numbers. A line that a dying process left unfinished is passed over."""
+    records: list[tuple[int, Record]] = []
+    with path.open(encoding="utf-8-sig", errors="replace") as file:
+        for number, line in enumerate(map(str.strip, file), 1):
+            try:
+                record = json.loads(line)
+            except (ValueError, RecursionError):
+                if records or _OPENING.startswith(line[: len(_OPENING)]):
+                    continue
+                record = None
+            if not isinstance(record, dict) or not (records or (record.get("type") == "sweep" and "format" in record)):
+                raise ValueError(f"{path} is not a vkkit sweep file: see line {number}.")
+            if record.get("type") == "sweep" and record.get("format") != FORMAT:
+                raise ValueError(
+                    f"{path}, line {number}, has format {record.get('format')!r}, but this vkkit reads format "
+                    f"{FORMAT}. A newer vkkit may read it."
+                )
+            records.append((number, record))
+    return records
+
+
+def append(path: Path, records: Iterable[Record]) -> None:
+    """In one write, so that the lines of two processes do not mingle."""
+    text = "".join(json.dumps(record, separators=(",", ":"), allow_nan=False) + "\n" for record in records)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with path.open("a+b") as file:
+        file.seek(max(file.seek(0, os.SEEK_END) - 1, 0))
+        unfinished = file.read(1) not in (b"", b"\n")
+        file.write(b"\n" * unfinished + text.encode())
+
+
+class Writer:
+    """Follows a growing list of records. A file that cannot be written costs a warning, not the sweep."""
+
+    def __init__(self, path: Path | None, records: list[Record]) -> None:
+        self._path, self._records, self._written = path, records, 0
+
+    def flush(self) -> None:
+        waiting = self._records[self._written :]
+        self._written += len(waiting)
+        if self._path and waiting:
+            try:
+                append(self._path, waiting)
+            except OSError as error:
+                self._path = None
+                warnings.warn(f"The sweep is not being saved ({error}). Keep it with sweep.save(path).", stacklevel=1)

@@ -1,0 +1,203 @@
+"""A sweep's results, whether they are still arriving or come from a file. Nothing here needs Vulkan."""
+
+from __future__ import annotations
+
+import json
+import math
+import os
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from vkkit.errors import Error
+from vkkit.tuning import export, store
+from vkkit.tuning.results import STATUSES, Config, Result, config_key, config_text, device_label, frozen
+
+if TYPE_CHECKING:
+    from vkkit.tuning.defaults import Tuned
+    from vkkit.tuning.tune import Tuner
+
+DRIFT_WARNING = 0.05
+
+
+class Sweep:
+    """What `tune` found. It is built from the same records that its file holds."""
+
+    def __init__(self, header: store.Record) -> None:
+        self.records = [header]
+        self.stage, self.identity = str(header["stage"]), str(header["identity"])
+        device, self.problem = header["device"], dict(header["problem"])
+        self.device, self.driver, self.software = str(device["name"]), str(device["driver"]), bool(device["software"])
+        self.copy_speed = float(device["copy_speed"])  # bytes read and written in a second
+        self.inputs, self.checked = str(self.problem["inputs"]), bool(header["checked"])
+        self.axes = {str(name): [*map(frozen, values)] for name, values in dict(header["axes"]).items()}
+        self.size = int(header["size"])  # how many configs the grid has
+        self.grid: list[Config] = [frozen(dict(config)) for config in header["grid"]]  # empty if it is very large
+        self.tuner: Callable[[Mapping[str, Any]], Tuner] | None = None  # makes one for another grid on the same input
+        self._numbered: dict[int, Result] = {}
+
+    def add(self, record: store.Record) -> None:
+        if record["type"] == "result":
+            if record["status"] not in STATUSES:
+                raise ValueError(f"no status is called {record['status']!r}")
+            self._numbered[int(record["number"])] = Result(
+                frozen(dict(record["config"])),
+                record["status"],
+                str(record["reason"]),
+                [*map(_seconds, record["times"])],
+                [*map(_seconds, record["controls"])],
+                frozen(record["config"] | record["defaults"]),
+                str(record["shaders"]),
+                int(record["items"]),
+                int(record["bytes"]),
+            )
+        elif record["type"] == "round":
+            for number, seconds in record["times"]:
+                if result := self._numbered.get(number):
+                    result.controls.append(_seconds(record["control"]))
+                    result.times.append(_seconds(seconds))
+        self.records.append(record)
+
+    @property
+    def results(self) -> list[Result]:
+        """In the order in which they were tried."""
+        return [result for result in list(self._numbered.values()) if result.times or result.status != "ok"]
+
+    @property
+    def pending(self) -> list[Config]:
+        """The configs of the grid that have no result."""
+        done = {config_key(result.config) for result in self.results}
+        return [config for config in self.grid if config_key(config) not in done]
+
+    @property
+    def ranking(self) -> list[Result]:
+        """The results that are ok, fastest first."""
+        return sorted((result for result in self.results if result.status == "ok"), key=lambda result: result.median)
+
+    @property
+    def best(self) -> Config:
+        """The fastest config that gave the right answer."""
+        if ranking := self.ranking:
+            return dict(ranking[0].config)
+        first = "".join(f" With {config_text(one.config)} it is {one.summary()}" for one in self.results[:1])
+        raise Error(f"No config of {self.stage} is ok, so there is no best.{first}")
+
+    @property
+    def ties(self) -> list[Result]:
+        """The winner, then the results that noise cannot tell from it."""
+        ranking = self.ranking
+        return [result for result in ranking if result.ties_with(ranking[0])]
+
+    @property
+    def drift(self) -> float:
+        """How far the control's time moved between rounds (5th to 95th percentile), as a share of its median."""
+        controls = [control for result in self.results for control in result.controls]
+        low, middle, high = np.percentile(controls or [0], [5, 50, 95])
+        return float((high - low) / middle) if middle else 0.0
+
+    @property
+    def title(self) -> str:
+        return f"{self.stage}({self.inputs}) on {device_label(self.device, self.software)}"
+
+    def summary(self) -> list[str]:
+        statuses = [result.status for result in self.results]
+        counts = [f"{statuses.count(status):,} {status}" for status in STATUSES if status in statuses]
+        counts += [f"{self.size - len(statuses):,} pending"] * (self.size > len(statuses))
+        lines = [self.title, f"{self.size:,} configs: {', '.join(counts)}. Control drift {self.drift:.1%}."]
+        if ties := self.ties:
+            tied = f"; {len(ties) - 1} more within noise" * (len(ties) > 1)
+            lines.append(f"Best: {config_text(ties[0].config)} at {ties[0].summary()}{tied}.")
+        if self.drift > DRIFT_WARNING:
+            lines.append("The device's speed varied during the sweep. Do not trust differences under the drift.")
+        return lines + ["Results were not checked: the stage has no reference."] * (not self.checked)
+
+    def __repr__(self) -> str:
+        return "Sweep of " + "\n".join(self.summary())
+
+    def _repr_html_(self) -> str:
+        from vkkit.views.tables import sweep_html
+
+        return sweep_html(self)
+
+    def heatmap(
+        self,
+        x: str | None = None,
+        y: str | None = None,
+        metric: str = "time",
+        fixed: Mapping[str, Any] | None = None,
+        **more: Any,
+    ) -> Any:
+        """A matplotlib Figure over two axes. Each cell shows its fastest result over the axes that are not fixed.
+
+        `metric` is "time", "items/s", "GB/s" or "copy". Fix an axis by keyword, or in the dict `fixed`.
+        """
+        from vkkit.views.heatmap import Cells, heatmap
+
+        return heatmap(Cells(self, x, y, {**(fixed or {}), **more}), metric)
+
+    def explore(self, *others: Sweep) -> Any:
+        """A widget to look through this sweep and others, and to run more of it."""
+        from vkkit.views.explorer import Explorer
+
+        return Explorer(self, *others)
+
+    def compare(self, *others: Sweep) -> Any:
+        """A matplotlib Figure of the configs that sweeps have in common, each as a multiple of its sweep's best."""
+        from vkkit.views.comparison import portability
+
+        return portability([self, *others])
+
+    def apply(self) -> Tuned:
+        """Makes the winner the default for this device, these types and this power of two of the size."""
+        from vkkit.tuning.defaults import apply
+
+        return apply(self)
+
+    def table(self) -> list[dict[str, Any]]:
+        """A row for each result, for `pandas.DataFrame`. Times are in seconds."""
+        return export.table(self)
+
+    def to_t4(self, path: str | os.PathLike[str] | None = None) -> dict[str, Any]:
+        """The results in the T4 format that autotuners share. With a path, it is written there too."""
+        results = export.t4(self)
+        if path is not None:
+            Path(path).expanduser().write_text(json.dumps(results, indent=1, allow_nan=False), "utf-8")
+        return results
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Adds it to a sweep file."""
+        file = Path(path).expanduser()
+        if file.exists():
+            store.read(file)  # refuses a file of any other kind
+        store.append(file, self.records)
+
+
+def _seconds(value: Any) -> float:
+    if not 0 <= value < math.inf:
+        raise ValueError(f"{value} is not a time")
+    return float(value)
+
+
+def sweeps_in(path: Path) -> list[Sweep]:
+    """Oldest first."""
+    sweeps: dict[str, Sweep] = {}
+    for number, record in store.read(path):
+        try:
+            if record["type"] == "sweep":
+                sweeps.pop(record["run"], None)  # a sweep that was saved twice counts as of the second time
+                sweeps[record["run"]] = Sweep(record)
+            elif record.get("run") in sweeps:
+                sweeps[record["run"]].add(record)
+        except (KeyError, TypeError, ValueError, OverflowError) as error:
+            raise ValueError(f"{path}, line {number}, is damaged ({error!r}). Mend or delete that line.") from error
+    return list(sweeps.values())
+
+
+def load_sweep(path: str | os.PathLike[str], index: int = -1) -> Sweep:
+    """The latest sweep in a file, or with `index` an earlier one. It needs no Vulkan."""
+    sweeps = sweeps_in(Path(path).expanduser())
+    if not -len(sweeps) <= index < len(sweeps):
+        raise ValueError(f"{path} holds {len(sweeps)} sweeps, so there is none at index {index}.")
+    return sweeps[index]

@@ -1,0 +1,123 @@
+"""Device timings that hold: warm clocks, batches, interleaved rounds, and a control to show drift."""
+
+import functools
+import math
+import random
+import statistics
+import time
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from vkkit.runtime import poison, selection, stream
+from vkkit.runtime.array import empty, zeros
+from vkkit.runtime.commands import Command, Copy, Timestamp
+from vkkit.runtime.device import Device
+from vkkit.runtime.kernel import shader
+from vkkit.runtime.program import Program
+
+SAMPLE_SECONDS = 2e-3  # shorter work is repeated to fill this
+_MAX_COMMANDS = 600  # in a batch; each takes the host some microseconds to encode
+_WARMING_BATCH = 25e-3  # a GPU raises its clock for long submissions, not for many short ones
+_WARM_AT_LEAST, _WARM_AT_MOST = 0.6, 3.0  # seconds; a cold clock is steady too, at first
+_STEADY = 0.01
+_DRIFT = 0.03
+_RETRIES = 2
+
+
+class Batch:
+    """Commands repeated between timestamps. `restores` run before each repeat, outside the timing."""
+
+    def __init__(
+        self,
+        device: Device,
+        commands: Sequence[Command],
+        restores: Sequence[Command] = (),
+        fill: float = SAMPLE_SECONDS,
+    ) -> None:
+        timed = [*restores, Timestamp(), *commands, Timestamp()]
+        self._program, self.repeats = Program(device, timed), 1
+        once = self.sample()
+        if once < fill:
+            self.repeats = max(min(math.ceil(fill / max(once, 1e-7)), _MAX_COMMANDS // max(len(commands), 1)), 1)
+            repeated = timed * self.repeats if restores else [Timestamp(), *list(commands) * self.repeats, Timestamp()]
+            # One run beforehand, so that the caches hold this work's data and not the last candidate's.
+            self._program = Program(device, [*restores, *commands, *repeated])
+            self.sample()  # the first run encodes
+
+    def sample(self) -> float:
+        """The seconds that one run takes."""
+        return float(np.diff(self._program.run())[::2].sum() / self.repeats)
+
+
+class Clock:
+    """Knows how long the control takes on a warm device."""
+
+    def __init__(self, control: Batch, heater: Batch | None) -> None:
+        self._control, self._heater = control, heater
+        self._level = math.nan
+
+    def warm(self) -> None:
+        """Keeps the device busy until the control is back at its level, or has settled at another."""
+        if self._heater is None or _within([self._control.sample(), self._level], _STEADY):
+            return
+        start, recent = time.perf_counter(), []
+        while True:
+            self._heater.sample()
+            recent.append(self._control.sample())
+            elapsed = time.perf_counter() - start
+            if _within([*recent[-2:], self._level], _STEADY):
+                return
+            if elapsed > _WARM_AT_MOST or (elapsed > _WARM_AT_LEAST and _within(recent[-8:], _STEADY)):
+                self._level = statistics.median(recent[-8:])
+                return
+
+    def rounds(self, batches: Sequence[Batch], count: int) -> Iterator[tuple[list[float], float]]:
+        """A sample of each batch, in a new order each time, and the control's time around them.
+
+        A round in which the control drifted is made again. If that keeps happening, it stands, and the drift shows.
+        """
+        self.warm()
+        order, shuffle = list(range(len(batches))), random.Random(0).shuffle
+        retries = _RETRIES if self._heater else 0
+        while count:
+            shuffle(order)
+            before = self._control.sample()
+            samples = {index: batches[index].sample() for index in order}
+            after = self._control.sample()
+            if retries and not _within([before, after, self._level], _DRIFT):
+                retries -= 1
+                self.warm()
+                continue
+            count -= 1
+            yield [samples[index] for index in range(len(batches))], (before + after) / 2
+
+
+def _within(times: Sequence[float], tolerance: float) -> bool:
+    return bool(np.max(times) <= np.min(times) * (1 + tolerance))
+
+
+def default_samples(device: Device) -> int:
+    return 5 if device.software else 7
+
+
+@functools.cache
+def clock(device: Device) -> Clock:
+    groups, steps = (4, 512) if device.software else (1024, 8192)
+    with selection.using(device), poison.poisoned(False), stream.collecting(stream.Batch()) as issued:
+        shader("tuning/control")(sink=empty(256 * groups), steps=steps, groups=groups)
+    heater = None if device.software else Batch(device, issued.commands, fill=_WARMING_BATCH)
+    return Clock(Batch(device, issued.commands, fill=SAMPLE_SECONDS / 4), heater)
+
+
+@functools.cache
+def copy_speed(device: Device) -> float:
+    """Bytes read and written in a second by a large copy: the driver's or a shader's, whichever is faster."""
+    words = 1 << (26 if device.kind == "discrete" else 22 if device.software else 24)
+    with selection.using(device), poison.poisoned(False):
+        source, target = zeros(words, np.uint32), empty(words, np.uint32)
+        with stream.collecting(stream.Batch()) as issued:
+            shader("tuning/copy")(source=source, target=target, threads=words // 4)
+    batches = [Batch(device, issued.commands), Batch(device, [Copy(source, target)])]
+    samples = [times for times, _ in clock(device).rounds(batches, default_samples(device))]
+    return float(2 * source.nbytes / np.median(samples, axis=0).min())

@@ -1,0 +1,306 @@
+"""The autotuner. Candidates are compiled and checked a heat at a time, and then timed in turn on a warm device."""
+
+import datetime
+import functools
+import math
+import numbers
+import os
+import time
+import uuid
+import warnings
+from collections import deque
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import vkkit
+from vkkit.errors import DeviceLostError, OutOfMemoryError
+from vkkit.stages.space import Grid
+from vkkit.stages.stage import Stage
+from vkkit.tuning import grid, identity, store, timing
+from vkkit.tuning.results import Config, Result, config_key, config_text
+from vkkit.tuning.search import Search
+from vkkit.tuning.sweep import Sweep, sweeps_in
+from vkkit.tuning.workload import Candidate, Workload
+
+# A heat's candidates hold their memory together. It closes at this many, after this long, or at this many bytes.
+HEAT_SIZE, HEAT_SECONDS = 16, 3.0
+HEAT_BYTES = {"discrete": 2 << 30, "other": 512 << 20}
+_LEADERS, _LEADING = 8, 1.1  # at most so many, within this factor of the best, are timed again
+_FINAL_ROUNDS = 3  # times `samples`
+_SEARCH_SHARE = 0.85  # of a time budget; the rest is for the leaders
+_LISTED = 5000  # the largest grid that a sweep's header spells out
+
+
+@dataclass
+class Job:
+    """What stays the same when the explorer sweeps another grid."""
+
+    stage: Stage
+    args: Sequence[Any]
+    kwargs: Mapping[str, Any]
+    where: grid.Where | None = None
+    path: Path | None = None
+    budget: float | None = None
+    trials: int | None = None
+    samples: int | None = None
+    seed: int = 0
+    known: dict[tuple[str, str], list[Result]] = field(default_factory=dict)  # by identity and config, oldest first
+
+    def learn(self, sweep: Sweep) -> None:
+        for result in sweep.results:
+            self.known.setdefault((sweep.identity, config_key(result.config)), []).append(result)
+
+
+class Tuner:
+    """Fills in `sweep` when run. Setting `stopped`, from any thread, ends that after the round in flight."""
+
+    def __init__(self, job: Job, space: Grid | None, fixed: Mapping[str, Any] | None = None) -> None:
+        self._job, self._started, self.stopped = job, time.perf_counter(), False
+        self._configs = grid.configs_of(job.stage, space, fixed, job.where)
+        self._stored = sweeps_in(job.path) if job.path and job.path.exists() else []
+        for sweep in self._stored:
+            job.learn(sweep)
+        self._workload = Workload(job.stage, job.args, job.kwargs)
+        job.stage.resolve(self._workload.bound, fixed)  # a mistyped key is the call's fault, not a candidate's
+        self._samples = job.samples or timing.default_samples(self._workload.device)
+        self.sweep = Sweep(self._header())
+        self.sweep.tuner = functools.partial(Tuner, job)
+        self.total = min(len(self._configs), job.trials or len(self._configs))
+        self._writer = store.Writer(job.path, self.sweep.records)
+        self._numbers = {config_key(config): number for number, config in enumerate(self._configs)}
+        self._report: Callable[[str], None] = lambda doing: None
+
+    def _header(self) -> store.Record:
+        workload, stage, device = self._workload, self._job.stage, self._workload.device
+        problem, code, inputs = stage.problem(workload.bound), identity.code_hash(stage), workload.input_hash()
+        machine = {
+            "name": device.name,
+            "driver": device.driver,
+            "driver_version": device.limits["driverVersion"],
+            "subgroup_size": device.subgroup_size,
+            "software": device.software,
+        }
+        return {
+            "type": "sweep",
+            "format": store.FORMAT,
+            "run": uuid.uuid4().hex[:8],
+            "identity": identity.digest(stage.name, machine, code, inputs, workload.expected),
+            "started": datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds"),
+            "vkkit": vkkit.__version__,
+            "stage": stage.name,
+            "code": code,
+            "checked": stage.checkable,
+            "device": machine | {"copy_speed": _rounded(timing.copy_speed(device))},
+            "problem": {
+                "inputs": workload.description,
+                "hash": inputs,
+                "dtypes": problem.dtypes,
+                "size_bits": problem.size_bits,
+            },
+            "axes": grid.axes_of(self._configs),
+            "size": len(self._configs),
+            "grid": self._configs if len(self._configs) <= _LISTED else [],
+        }
+
+    def run(self, report: Callable[[str], None] = lambda doing: None) -> Sweep:
+        """`report` hears what is being done, between candidates and between heats."""
+        self._report = report
+        try:
+            self._resume()
+            self._explore()
+            self._settle()
+            if not self.stopped and _outcome(self.sweep) not in map(_outcome, self._stored[-1:]):
+                self._writer.flush()  # nothing new was measured, but load_sweep should give this sweep
+        finally:
+            self._job.learn(self.sweep)
+        return self.sweep
+
+    def _over(self, share: float = 1.0) -> bool:
+        budget = self._job.budget or math.inf
+        return self.stopped or (time.perf_counter() - self._started > share * budget and bool(self.sweep.results))
+
+    def _resume(self) -> None:
+        """Takes over the stored results whose configs still issue the very same work."""
+        for config in self._configs:
+            earlier = self._job.known.get((self.sweep.identity, config_key(config)), [])
+            if earlier and not self.stopped:
+                self._report(f"looking up {config_text(config)}")
+                if found := _match(earlier, Candidate(self._workload, config, run=False).result):
+                    self._note(found)
+
+    def _explore(self) -> None:
+        results = self.sweep.results
+        unfinished = [one.config for one in results if one.status == "ok" and len(one.times) < self._samples]
+        queue, search = deque(unfinished), None
+        if self._job.budget or self.total < len(self._configs):
+            search = Search(self._configs, self.sweep.axes, self._job.seed)
+        else:
+            done = {config_key(result.config) for result in results}
+            queue += [config for config in self._configs if config_key(config) not in done]
+        while not self._over(_SEARCH_SHARE):
+            if search and not queue:
+                seen = {self._numbers[config_key(result.config)]: result.median for result in self.sweep.results}
+                queue += [self._configs[index] for index in search.suggest(seen)[: max(self.total - len(seen), 0)]]
+            if not queue:
+                break
+            self._time(self._heat(queue, _SEARCH_SHARE), self._samples)
+
+    def _settle(self) -> None:
+        """The fastest of many noisy times is partly luck, so the leaders meet again, until one of them stays ahead."""
+        while (ranking := self.sweep.ranking[:_LEADERS]) and not self._over():
+            if len(ranking[0].times) >= _FINAL_ROUNDS * self._samples:
+                break
+            close = [one for one in ranking if one.median <= _LEADING * ranking[0].median or one in ranking[:3]]
+            self._time(self._heat(deque(one.config for one in close), 1.0), _FINAL_ROUNDS * self._samples)
+
+    def _heat(self, queue: deque[Config], share: float) -> dict[int, timing.Batch]:
+        """Compiles and checks the next candidates. Those that pass are ready to be timed."""
+        room = HEAT_BYTES.get(self._workload.device.kind, HEAT_BYTES["other"])
+        passed: dict[int, Candidate] = {}
+        noted = {config_key(result.config): result for result in self.sweep.results}
+        closes = time.perf_counter() + HEAT_SECONDS
+        while queue and len(passed) < HEAT_SIZE and not self.stopped:
+            self._report(f"checking {config_text(queue[0])}")
+            candidate = Candidate(self._workload, queue[0])
+            result, error, candidate.error = candidate.result, type(candidate.error), None
+            if error is OutOfMemoryError and passed:
+                break  # it may fit once the others have gone
+            key = config_key(queue.popleft())
+            if result.status != "ok" or key not in noted or noted[key].shaders != result.shaders:
+                self._note(result)
+                self._writer.flush()
+            if error is DeviceLostError:
+                raise DeviceLostError(f"The device was lost in {config_text(result.config)}. {result.reason}")
+            if result.status == "ok":
+                passed[self._numbers[key]] = candidate
+                room -= candidate.footprint
+            late = time.perf_counter() > closes and key not in noted  # leaders should meet in one heat
+            spent = time.perf_counter() - self._started > share * (self._job.budget or math.inf)
+            if spent or ((late or room < 0) and len(passed) > 1):
+                break
+        return {number: candidate.batch() for number, candidate in passed.items()}
+
+    def _time(self, heat: dict[int, timing.Batch], rounds: int) -> None:
+        if not heat:
+            return
+        self._report(f"timing {len(heat)} configs")
+        for samples, control in timing.clock(self._workload.device).rounds(list(heat.values()), rounds):
+            times = [[number, _rounded(seconds)] for number, seconds in zip(heat, samples, strict=True)]
+            self._add("round", control=_rounded(control), times=times)
+            self._writer.flush()
+            if self._over():
+                break
+
+    def _note(self, result: Result) -> None:
+        self._add(
+            "result",
+            number=self._numbers[config_key(result.config)],
+            config=result.config,
+            defaults=_defaults(result),
+            **{name: getattr(result, name) for name in ("shaders", "status", "reason", "items", "bytes")},
+            times=list(result.times),
+            controls=list(result.controls),
+        )
+
+    def _add(self, kind: str, **fields: Any) -> None:
+        self.sweep.add({"type": kind, "run": self.sweep.records[0]["run"], **fields})
+
+
+def _rounded(value: float) -> float:
+    return float(f"{value:.5g}")
+
+
+def _defaults(result: Result) -> Config:
+    return {key: value for key, value in result.resolved.items() if key not in result.config and grid.storable(value)}
+
+
+def _match(earlier: list[Result], new: Result) -> Result | None:
+    """The latest result for the same work. A failure that may have been chance, such as no memory, is not one."""
+    for old in reversed(earlier):
+        if (old.shaders, _defaults(old)) == (new.shaders, _defaults(new)):
+            lasting = old.status in ("ok", "wrong") or old.reason.startswith(DeviceLostError.__name__)
+            if lasting or (not new.shaders and old.reason == new.reason):
+                return old
+    return None
+
+
+def _outcome(sweep: Sweep) -> tuple[Any, ...]:
+    results = {config_key(one.config): (one.status, one.shaders, one.times) for one in sweep.results}
+    return sweep.identity, sweep.size, results
+
+
+def require_positive(name: str, value: Any, kind: type = numbers.Integral) -> None:
+    if value is not None and not isinstance(value, kind):
+        raise TypeError(f"{name} is a {'whole ' * (kind is numbers.Integral)}number; got {value!r}.")
+    if value is not None and not value > 0:  # type: ignore[operator]
+        raise ValueError(f"{name} must be more than 0; got {value}.")
+
+
+def stage_keywords(
+    stage: Stage, args: Sequence[Any], kwargs: Mapping[str, Any], arguments: Mapping[str, Any] | None, **own: Any
+) -> dict[str, Any]:
+    """The keywords that go to the stage. One of the caller's `own` that may have been meant for it is refused."""
+    keywords = {**kwargs, **(arguments or {})}
+    for name in list(stage.__signature__.parameters)[len(args) :]:
+        if own.get(name) is not None and name not in keywords:
+            raise TypeError(
+                f"'{name}' is both an argument of {stage.name} and a keyword of the tuner. "
+                f"Give the stage's by position, or as arguments={{'{name}': ...}}."
+            )
+    return keywords
+
+
+def tune(
+    stage: Stage,
+    /,
+    *args: Any,
+    space: Grid | None = None,
+    where: grid.Where | None = None,
+    config: Mapping[str, Any] | None = None,
+    store: str | os.PathLike[str] | None = None,
+    budget: float | None = None,
+    trials: int | None = None,
+    samples: int | None = None,
+    seed: int | None = None,
+    progress: bool | None = None,
+    arguments: Mapping[str, Any] | None = None,
+    **kwargs: Any,
+) -> Sweep:
+    """Checks and times `stage(*args, **kwargs)` with each config of a grid.
+
+    space: the values to try for each key. By default, each variant's own grid.
+    where: a function of a config that says whether to try it. `config` holds other keys fixed.
+    store: a file that takes samples as they arrive. Running again resumes from it.
+    budget, trials: stop after so many seconds, or configs. A search, started from `seed`, then picks the configs.
+    samples: for each config; 7 on a GPU. The leaders get four times as many.
+    progress: whether to show a bar. By default, in a notebook or a terminal.
+    arguments: the stage's keywords that are named like these.
+    """
+    from tqdm.auto import tqdm  # looks for widgets, which is slow
+
+    if not isinstance(stage, Stage):
+        raise TypeError(f"tune takes a stage, such as vkkit.sort or a function under @vkkit.stage; got {stage!r}.")
+    own = {"space": space, "where": where, "store": store, "budget": budget, "trials": trials, "samples": samples}
+    keywords = stage_keywords(stage, args, kwargs, arguments, **own, seed=seed, progress=progress)
+    require_positive("budget, in seconds,", budget, numbers.Real)
+    require_positive("trials", trials)
+    require_positive("samples", samples)
+    if not stage.checkable:
+        warnings.warn(f"{stage.name} has no reference= or check=, so a wrong config could win.", stacklevel=2)
+    path = None if store is None else Path(store).expanduser().resolve()
+    tuner = Tuner(Job(stage, args, keywords, where, path, budget, trials, samples, seed or 0), space, config)
+    hidden = None if progress is None else not progress
+    with tqdm(desc=stage.name, total=tuner.total, unit="config", leave=False, disable=hidden) as bar:
+
+        def report(doing: str) -> None:
+            bar.set_postfix_str(doing, refresh=False)
+            bar.update(min(len(tuner.sweep.results), tuner.total) - bar.n)
+
+        try:
+            return tuner.run(report)
+        except (KeyboardInterrupt, DeviceLostError) as error:
+            error.sweep = tuner.sweep  # type: ignore[union-attr]
+            error.add_note("The results so far are in sys.last_value.sweep" + f", and in {store}" * bool(store) + ".")
+            raise

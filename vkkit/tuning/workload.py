@@ -1,0 +1,170 @@
+"""A stage and its input: runs one config on private copies, from poisoned outputs, and checks the result."""
+
+import functools
+import math
+from collections.abc import Callable, Mapping, Sequence
+from inspect import BoundArguments
+from typing import Any
+
+import numpy as np
+
+from vkkit.errors import OutOfMemoryError, UnsupportedError
+from vkkit.runtime import poison, selection, stream
+from vkkit.runtime.array import Array
+from vkkit.runtime.commands import Command, Copy, Fill
+from vkkit.runtime.memory import Storage
+from vkkit.runtime.program import Program, flatten
+from vkkit.stages import checking
+from vkkit.stages.stage import Stage, arrays_in
+from vkkit.tuning import identity
+from vkkit.tuning.results import Result
+from vkkit.tuning.timing import Batch
+
+_WORTH_REMEMBERING = 1 << 20  # bytes of output past which matching a checked one beats checking afresh
+
+
+def _mapped(function: Callable[[Array], Array], value: Any) -> Any:
+    if isinstance(value, Array):
+        return function(value)
+    if isinstance(value, tuple):
+        parts = [_mapped(function, part) for part in value]
+        return value._make(parts) if hasattr(value, "_make") else tuple(parts)
+    return {key: _mapped(function, part) for key, part in value.items()} if isinstance(value, dict) else value
+
+
+def _same(a: Any, b: Any) -> bool:
+    if isinstance(a, tuple) and isinstance(b, tuple):
+        return len(a) == len(b) and all(map(_same, a, b))
+    if not (isinstance(a, np.ndarray) and isinstance(b, np.ndarray) and (a.shape, a.dtype) == (b.shape, b.dtype)):
+        return False
+    return np.array_equal(a.reshape(-1).view(np.uint8), b.reshape(-1).view(np.uint8))
+
+
+def _describe(value: Any) -> str:
+    if isinstance(value, Array):
+        return f"{value.dtype}{list(value.shape)}"
+    if isinstance(value, tuple | dict):
+        return f"({', '.join(map(_describe, value.values() if isinstance(value, dict) else value))})"
+    return repr(value) if isinstance(value, int | float | str | np.generic | None) else type(value).__name__
+
+
+class Workload:
+    """The reference is computed once, here. The caller's Arrays are only ever copied from."""
+
+    def __init__(self, stage: Stage, args: Sequence[Any], kwargs: Mapping[str, Any]) -> None:
+        stream.before_readback("Timing or checking a stage", "Do it outside the block.")
+        self.stage, self.bound = stage, stage.bind(*args, **kwargs)
+        self.device = stage.device(self.bound)
+        self._arrays = list(arrays_in(self.bound.arguments))
+        self._contents = [array.with_count(None).numpy() for array in self._arrays]
+        self.expected, self._host_arguments = stage.expected(self.bound)
+        self._accepted: Any = None
+        self.input_bytes = sum(array.size * array.dtype.itemsize for array in self._arrays)
+        shapes = [array.shape for array in self._arrays]  # rows of up to four numbers are points, and count as one
+        self.items = max((math.prod(s[:-1] if len(s) > 1 and s[-1] <= 4 else s) for s in shapes), default=0)
+
+    @functools.cached_property
+    def description(self) -> str:
+        """The arguments that are not at their defaults."""
+        parts = []
+        for name, value in self.bound.arguments.items():
+            parameter = self.bound.signature.parameters[name]
+            if parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD):
+                parts += [_describe(value)[1:-1]] if value else []
+            elif value is not parameter.default:
+                parts.append(_describe(value) if isinstance(value, Array) else f"{name}={_describe(value)}")
+        return ", ".join(parts)
+
+    def input_hash(self) -> str:
+        return identity.digest(dict(self.bound.arguments), [array.full_shape for array in self._arrays])
+
+    def verify(self, output: Any, size: int) -> None:
+        if self.stage.checkable and not _same(output, self._accepted):
+            self.stage.verify(output, self.expected, self._host_arguments)
+            self._accepted = output if size > _WORTH_REMEMBERING else None
+
+    def repair(self) -> None:
+        """A shader that wrote out of bounds may have hit the inputs."""
+        for array, contents in zip(self._arrays, self._contents, strict=True):
+            array.with_count(None).write(contents)
+
+
+class Candidate:
+    """One config of a workload. Whatever goes wrong ends up in `result`, and the exception in `error`.
+
+    Without `run`, its commands are only issued, to learn their hash.
+    """
+
+    def __init__(self, workload: Workload, config: Mapping[str, Any] | None, run: bool = True) -> None:
+        self._workload = workload
+        self.result = Result(dict(config) if isinstance(config, Mapping) else {}, "ok", items=workload.items)
+        self.error: Exception | None = None
+        self.commands: list[Command] = []
+        self._copies: dict[Storage, Copy] = {}  # each fills an array with what it must hold at the start
+        issued = False
+        try:
+            with selection.using(workload.device), poison.poisoned():
+                batch, output = self._issue(config)
+                issued = True
+                if not run:
+                    return
+                self._run(batch, output)
+            size = sum(array.size * array.dtype.itemsize for array in arrays_in(output))
+            self.result.bytes = workload.input_bytes + size
+            workload.verify(checking.to_host(output), size)
+        except Exception as error:
+            self.error, self.commands = error, []
+            if isinstance(error, AssertionError) and issued:
+                self.result.status, self.result.reason = "wrong", str(error) or "An assertion in the check failed."
+                if not isinstance(error, checking.Mismatch):
+                    workload.repair()
+            elif isinstance(error, UnsupportedError | OutOfMemoryError):
+                self.result.status, self.result.reason = "unsupported", str(error)
+            else:
+                self.result.status, self.result.reason = "failed", f"{type(error).__name__}: {error}"
+            self._copies = {}
+
+    def _issue(self, config: Mapping[str, Any] | None) -> tuple[stream.Batch, Any]:
+        stage, given = self._workload.stage, self._workload.bound
+        self.result.resolved = stage.resolve(given, config)
+        bound = BoundArguments(given.signature, _mapped(self._private, given.arguments))
+        with stream.collecting(stream.Batch(recorded=True)) as batch:
+            output = stage.run(bound, config)
+        self.result.shaders = identity.work_hash(flatten(batch.commands), self._targets())
+        return batch, output
+
+    def _private(self, array: Array) -> Array:
+        if array.storage not in self._copies:
+            whole = array.with_count(None)
+            self._copies[array.storage] = Copy(whole, whole.copy())
+        copy = Array(self._copies[array.storage].writes["target"].storage, array.full_shape, array.dtype)
+        copy.bound = array.bound
+        return copy if array.device_count is None else copy.with_count(self._private(array.device_count))
+
+    def _targets(self) -> dict[Storage, Copy]:
+        return {copy.writes["target"].storage: copy for copy in self._copies.values()}
+
+    def _written(self, commands: list[Command]) -> set[Storage]:
+        return {target.storage for command in flatten(commands) for target in command.writes.values()}
+
+    def _run(self, batch: stream.Batch, output: Any) -> None:
+        written = self._written(batch.commands)
+        for upload in batch.uploads:
+            if upload.storage in written:
+                self._copies[upload.storage] = Copy(upload.copy(), upload)
+        # An output that the stage keeps between calls would still hold the last candidate's answer.
+        outputs = written - self._written(batch.commands[: batch.started]) - self._targets().keys()
+        stale = [Fill(array, poison.POISON) for array in arrays_in(output) if array.storage in outputs]
+        Program(self._workload.device, [*stale, *batch.commands[batch.started :]]).run()
+        self.commands = flatten(batch.commands)  # by now, scratch has grown to the size that it needs
+
+    @property
+    def footprint(self) -> int:
+        """The bytes of the arrays that it keeps alive."""
+        used = [one for command in self.commands for one in (*command.reads.values(), *command.writes.values())]
+        return sum({one.storage: getattr(one, "nbytes", 0) for one in used}.values())
+
+    def batch(self) -> Batch:
+        device, written = self._workload.device, self._written(self.commands)
+        device.queue.submit(list(self._copies.values()))
+        return Batch(device, self.commands, [copy for storage, copy in self._targets().items() if storage in written])

@@ -1,0 +1,175 @@
+"""A sweep over two of its axes."""
+
+import numbers
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.colors import LogNorm, Normalize
+from matplotlib.figure import Figure
+from matplotlib.patches import Patch, Rectangle
+from matplotlib.ticker import NullLocator
+
+from vkkit.tuning.results import METRICS, Config, Result, config_text, device_label, metric_value, time_unit
+from vkkit.tuning.sweep import Sweep
+
+_LOOKS: dict[str, dict[str, Any]] = {
+    "wrong": {"facecolor": "#f6b8b3", "edgecolor": "#c0281c", "hatch": "xx"},
+    "failed": {"facecolor": "#fbdcb0", "edgecolor": "#b06a00", "hatch": "++"},
+    "unsupported": {"facecolor": "#e2e2e2", "edgecolor": "#8a8a8a", "hatch": "//"},
+    "pending": {"facecolor": "white", "edgecolor": "#b5b5b5", "hatch": ".."},
+}
+_BEST = {"fill": False, "edgecolor": "#e0187a", "linewidth": 2.5}
+_TIED = {"fill": False, "edgecolor": "#e0187a", "linewidth": 1.2, "linestyle": "--"}
+_WORST_SHOWN = 8  # times the best; a few very slow cells would leave the rest one colour
+
+
+def _in_order(values: Iterable[Any]) -> list[Any]:
+    distinct = list(dict.fromkeys(values))
+    return sorted(distinct) if all(isinstance(value, numbers.Real) for value in distinct) else distinct
+
+
+def varying(sweep: Sweep, fixed: Mapping[str, Any]) -> list[str]:
+    """The axes that the configs with the `fixed` values have, those with several values first."""
+    configs = [one for one in sweep.grid or [result.config for result in sweep.results] if _fits(one, fixed)]
+    counts = {name: len({one[name] for one in configs if name in one}) for name in sweep.axes if name not in fixed}
+    present = [name for name in counts if counts[name] or not configs]
+    return sorted(present, key=lambda name: (counts[name] == 1, name == "variant", -sum(name in c for c in configs)))
+
+
+def _fits(config: Config, fixed: Mapping[str, Any]) -> bool:
+    return all(key in config and config[key] == value for key, value in fixed.items())
+
+
+class Cells:
+    """The results at each pair of values of two axes, fastest first. With one axis, `y` is None."""
+
+    def __init__(self, sweep: Sweep, x: str | None, y: str | None, fixed: Mapping[str, Any]) -> None:
+        for name in (x, y, *fixed):
+            if name is not None and name not in sweep.axes:
+                raise ValueError(f"This sweep has no axis {name!r}. It has: {', '.join(sweep.axes) or 'none'}.")
+        for name, value in fixed.items():
+            if value not in sweep.axes[name]:
+                raise ValueError(f"The axis '{name}' has no value {value!r}. It has: {sweep.axes[name]}.")
+        if x is None:
+            free = [name for name in varying(sweep, fixed) if name != y]
+            x = free[0] if free else None
+            y = y or next((name for name in free[1:] if len(sweep.axes[name]) > 1), None)
+        if x is not None and x == y:
+            raise ValueError(f"A heatmap needs two different axes; got '{x}' twice.")
+        self.sweep, self.x, self.y, self.fixed = sweep, x, y, dict(fixed)
+        self.results: defaultdict[tuple[Any, Any], list[Result]] = defaultdict(list)
+        for result in sorted(sweep.results, key=lambda one: (not one.times, one.median if one.times else 0)):
+            if self._shows(result.config):
+                self.results[self._place(result.config)].append(result)
+        self._pending = {self._place(config) for config in sweep.pending if self._shows(config)}
+        if not sweep.grid:
+            self._pending = {(a, b) for a in sweep.axes.get(x or "", [None]) for b in sweep.axes.get(y or "", [None])}
+        places = [self._place(config) for config in sweep.grid if self._shows(config)] or [
+            *self.results,
+            *self._pending,
+        ]
+        if not places:
+            raise ValueError(f"No config has {' and '.join(filter(None, (x, y)))} with {config_text(fixed)}.")
+        self.xs, self.ys = _in_order(a for a, _ in places), _in_order(b for _, b in places)
+
+    def _shows(self, config: Config) -> bool:
+        return _fits(config, self.fixed) and all(name in config for name in (self.x, self.y) if name)
+
+    def _place(self, config: Config) -> tuple[Any, Any]:
+        return config.get(self.x or ""), config.get(self.y or "")
+
+    def at(self, column: int, row: int) -> list[Result]:
+        return self.results.get((self.xs[column], self.ys[row]), [])
+
+    def status(self, column: int, row: int) -> str:
+        """That of its best result; else "pending", or "" where the grid has no config."""
+        statuses = {result.status for result in self.at(column, row)}
+        statuses |= {"pending"} if (self.xs[column], self.ys[row]) in self._pending else set()
+        return next((status for status in ("ok", *_LOOKS) if status in statuses), "")
+
+    def values(self, metric: str) -> np.ndarray:
+        """By row and column; NaN where nothing is ok."""
+        nothing = [Result({}, "failed")]
+        firsts = [[(self.at(i, j) or nothing)[0] for i in range(len(self.xs))] for j in range(len(self.ys))]
+        return np.array([[metric_value(metric, one, self.sweep.copy_speed) for one in row] for row in firsts])
+
+    @property
+    def folded(self) -> list[str]:
+        """The other axes that vary within a cell."""
+        groups = self.results.values()
+        return [name for name in self.sweep.axes if any(len({r.config.get(name) for r in g}) > 1 for g in groups)]
+
+
+def _scale(values: np.ndarray, metric: str) -> tuple[float, str]:
+    known = values[np.isfinite(values)]
+    if metric == "time":
+        scale, unit = time_unit(float(known.min()) if known.size else 1e-3)
+        return scale, f"median time, {unit}"
+    if metric == "items/s":
+        return (1e9, "billion items a second") if known.max(initial=0) >= 1e9 else (1e6, "million items a second")
+    return (0.01, "% of copy speed") if metric == "copy" else (1.0, METRICS[metric].label)
+
+
+def number(value: float, _: Any = None) -> str:
+    return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
+
+
+def draw(axes: Axes, cells: Cells, metric: str) -> None:
+    """Cell (column, row) is centred on those coordinates. Brighter is faster, whatever the metric."""
+    sweep, values = cells.sweep, cells.values(metric)
+    scale, label = _scale(values, metric)
+    values = values / scale
+    positive = values[values > 0]
+    low, high = (positive.min(), positive.max()) if positive.size else (1, 1)
+    timed = metric == "time"
+    norm = LogNorm(low, min(max(high, low * 1.05), low * _WORST_SHOWN)) if timed else Normalize(0, high)
+    image = axes.imshow(values, cmap="viridis_r" if timed else "viridis", norm=norm, origin="lower", aspect="auto")
+    clipped = timed and high > low * _WORST_SHOWN
+    bar = axes.figure.colorbar(image, ax=axes, label=label, format=number, extend="max" if clipped else "neither")
+    if timed:
+        bar.set_ticks(list(np.geomspace(low, norm.vmax or high, 5)))
+        bar.ax.yaxis.set_minor_locator(NullLocator())
+    bar.formatter = bar.ax.yaxis.get_major_formatter()
+
+    ties, legend = sweep.ties, {}
+    for row, column in np.ndindex(values.shape):
+        status, results, corner = cells.status(column, row), cells.at(column, row), (column - 0.5, row - 0.5)
+        if status in _LOOKS:
+            axes.add_patch(Rectangle(corner, 1, 1, linewidth=0, **_LOOKS[status]))
+            legend[status] = Patch(**_LOOKS[status])
+        elif status and len(cells.xs) <= 16 and len(cells.ys) <= 20:
+            dark = np.dot(image.to_rgba(values[row, column])[:3], [0.3, 0.6, 0.1]) < 0.5
+            colour = "white" if dark else "black"
+            axes.text(column, row, number(values[row, column]), ha="center", va="center", size=8.5, color=colour)
+        if status == "ok" and results[0] in ties:
+            name, look = ("best", _BEST) if results[0] is ties[0] else ("within noise of it", _TIED)
+            axes.add_patch(Rectangle(corner, 1, 1, zorder=3, clip_on=False, **look))
+            legend[name] = Patch(**look)
+        if status == "ok" and any(result.status == "wrong" for result in results):
+            (legend["hides a wrong result"],) = axes.plot(column + 0.38, row + 0.3, "X", color="#e03020", mec="white")
+
+    for axis, name, ticks in [(axes.xaxis, cells.x, cells.xs), (axes.yaxis, cells.y, cells.ys)]:
+        step = 1 + len(ticks) // 24
+        axis.set_ticks(range(0, len(ticks) * bool(name), step), map(str, ticks[::step] * bool(name)), parse_math=False)
+        axis.set_label_text(name or "", parse_math=False)
+    axes.grid(False)
+    notes = [config_text(cells.fixed)] * bool(cells.fixed) + [f"best over {', '.join(cells.folded)}"] * bool(
+        cells.folded
+    )
+    lines = [f"{sweep.stage}({sweep.inputs})" + ", unchecked" * (not sweep.checked)]
+    lines += [device_label(sweep.device, sweep.software), "; ".join(notes)]
+    axes.set_title("\n".join(filter(None, lines)), size=10, parse_math=False)
+    if legend:
+        names = sorted(legend)
+        axes.figure.legend([legend[name] for name in names], names, loc="outside lower center", ncols=4, frameon=False)
+
+
+def heatmap(cells: Cells, metric: str) -> Figure:
+    figure = Figure(
+        (np.clip(2.4 + 0.65 * len(cells.xs), 6, 11), np.clip(2 + 0.36 * len(cells.ys), 3, 8)), layout="constrained"
+    )
+    draw(figure.add_subplot(), cells, metric)
+    return figure
