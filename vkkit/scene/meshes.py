@@ -1,0 +1,160 @@
+"""Triangle meshes, and reading them through trimesh."""
+
+import io
+import os
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+SUFFIXES = (".obj", ".ply", ".stl", ".gltf", ".glb")
+
+
+@dataclass(frozen=True, eq=False)
+class Mesh:
+    """NumPy arrays that share one list of triangles. What a file does not have is None."""
+
+    vertices: np.ndarray  # float32 [V, 3]
+    triangles: np.ndarray  # uint32 [T, 3]
+    normals: np.ndarray | None = None  # float32 [V, 3]
+    uvs: np.ndarray | None = None  # float32 [V, 2]; v = 0 is the texture's top row, as `vkkit.texture` takes it
+    texture: np.ndarray | None = None  # float32 [H, W, 3] in 0..1, top row first
+
+    def __repr__(self) -> str:
+        extras = "".join(f", {name}" for name in ("normals", "uvs", "texture") if getattr(self, name) is not None)
+        return f"<Mesh of {len(self.vertices):,} vertices, {len(self.triangles):,} triangles{extras}>"
+
+    def vertex_normals(self) -> np.ndarray:
+        """Its own normals, or else the mean of the triangles around each vertex, weighted by area."""
+        if self.normals is not None:
+            return self.normals
+        triangles = np.asarray(self.triangles, np.int64).reshape(-1, 3)
+        a, b, c = np.asarray(self.vertices, np.float64)[triangles.T]
+        with np.errstate(invalid="ignore"):
+            faces = np.nan_to_num(np.cross(b - a, c - a), posinf=0, neginf=0).repeat(3, axis=0)
+        return _unit(np.transpose([np.bincount(triangles.flat, axis, len(self.vertices)) for axis in faces.T]))
+
+
+def load_mesh(path: str | os.PathLike[str], texture: str | os.PathLike[str] | None = None) -> Mesh:
+    """Reads OBJ, PLY, STL or glTF. Polygons become triangles, and the parts of a scene one mesh, each in its place.
+
+    `texture` is an image file to use in place of any that the mesh names.
+    """
+    import PIL.Image
+
+    path = Path(path).expanduser()
+    if path.suffix.lower() not in SUFFIXES:
+        raise ValueError(f"load_mesh reads {', '.join(SUFFIXES)}; got {path.name}.")
+    data = path.read_bytes()
+    try:
+        parts = _parts(data, path)
+        vertices, triangles, normals = _geometry(parts)
+        uvs, image = _surface([part for part, _ in parts], texture is None)
+    except MemoryError:
+        raise
+    except Exception as error:  # trimesh lets out whatever its parsers run into
+        raise ValueError(f"{path} cannot be read as {path.suffix[1:].upper()}: {error}") from error
+    if texture is not None:
+        if uvs is None:
+            raise ValueError(f"{path} has no texture coordinates, so it cannot take a texture.")
+        with PIL.Image.open(Path(texture).expanduser()) as opened:
+            image = _pixels(opened)
+    return Mesh(vertices, triangles, normals, uvs, image)
+
+
+def _parts(data: bytes, path: Path) -> list[tuple[Any, np.ndarray]]:
+    """The file's meshes, each with the matrix that places it."""
+    import trimesh
+
+    kind = path.suffix[1:].lower()
+    stream = io.BytesIO(_plain_obj(data).encode() if kind == "obj" else data.removeprefix(b"\xef\xbb\xbf"))
+    resolver = trimesh.resolvers.FilePathResolver(str(path))
+    scene = trimesh.load_scene(stream, kind, resolver=resolver, process=False)
+    placed = [(scene.geometry[name], matrix) for matrix, name in map(scene.graph.get, scene.graph.nodes_geometry)]
+    parts = [(part, matrix) for part, matrix in placed if isinstance(part, trimesh.Trimesh) and len(part.faces)]
+    if not parts:
+        raise ValueError("it has no triangles. It may be cut short, or hold only points or splats.")
+    for part, _ in parts:
+        if part.faces.min() < 0 or part.faces.max() >= len(part.vertices):
+            raise ValueError(f"a face has an index out of range for its {len(part.vertices)} vertices.")
+    if kind == "ply" and (promised := re.search(rb"element face\s+(\d+)", data)):
+        if sum(len(part.faces) for part, _ in parts) < int(promised[1]):
+            raise ValueError(f"it is cut short: its header promises {int(promised[1])} faces.")
+    return parts
+
+
+def _plain_obj(data: bytes) -> str:
+    """OBJ text without what trimesh would misread in silence: indents, tabs, comments and relative indices."""
+    import charset_normalizer
+
+    text = str(charset_normalizer.from_bytes(data).best() or "")
+    lines, seen = [], {"v": 0, "vt": 0, "vn": 0}
+    for line in re.sub(r"\\\r?\n", " ", text).splitlines():
+        if not (words := line.split()) or words[0].startswith("#"):
+            continue
+        if words[0] in seen or words[0] == "f":
+            words = line.partition("#")[0].split()
+            if words[0] != "f":
+                seen[words[0]] += 1
+            elif "-" in line:
+                words[1:] = [_absolute(corner, seen) for corner in words[1:]]
+            line = " ".join(words)
+        lines.append(line.strip())
+    return "\n".join(lines)
+
+
+def _absolute(corner: str, seen: dict[str, int]) -> str:
+    """A negative index counts back from the lines read so far, not from the end of the file."""
+    indices = zip(corner.split("/"), seen.values(), strict=False)
+    return "/".join(str(range(1, count + 1)[int(index)]) if "-" in index else index for index, count in indices)
+
+
+def _geometry(parts: list[tuple[Any, np.ndarray]]) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
+    # Only its cache tells the normals that trimesh read from those that it would make up.
+    given = [part.vertex_normals if "vertex_normals" in part._cache else None for part, _ in parts]
+    vertices, triangles, normals, start = [], [], [], 0
+    for (part, matrix), own in zip(parts, given, strict=True):
+        vertices.append(part.vertices @ matrix[:3, :3].T + matrix[:3, 3])
+        triangles.append(part.faces + start)
+        start += len(part.vertices)
+        if any(one is not None for one in given):
+            normals.append(Mesh(part.vertices, part.faces, own).vertex_normals() @ np.linalg.pinv(matrix[:3, :3]))
+    joined = np.concatenate(vertices, dtype=np.float32), np.concatenate(triangles).astype(np.uint32)
+    return *joined, _unit(np.concatenate(normals)) if normals else None
+
+
+def _surface(parts: list[Any], with_image: bool) -> tuple[np.ndarray | None, np.ndarray | None]:
+    """UVs and texture. Parts with different textures get one atlas."""
+
+    uvs = [getattr(part.visual, "uv", None) for part in parts]
+    if all(uv is None for uv in uvs):
+        return None, None
+    image = None
+    if with_image and any(_image_of(part.visual) for part in parts):
+        visual = parts[0].visual.concatenate([part.visual for part in parts[1:]])
+        uvs, image = [visual.uv], _pixels(_image_of(visual))
+    else:
+        uvs = [np.zeros((len(part.vertices), 2)) if uv is None else uv for part, uv in zip(parts, uvs, strict=True)]
+    u, v = np.concatenate(uvs).T[:2]
+    return np.stack([u, 1 - v], axis=1, dtype=np.float32), image  # trimesh has v = 0 at the bottom
+
+
+def _image_of(visual: Any) -> Any:
+    from trimesh.visual.material import empty_material
+
+    material = getattr(visual, "material", None)
+    image = getattr(material, "baseColorTexture", None) or getattr(material, "image", None)
+    return None if image == empty_material().image else image  # trimesh's grey stand-in is no texture
+
+
+def _pixels(image: Any) -> np.ndarray:
+    if image.mode.startswith("I;16"):  # Pillow would clip these to 8 bits
+        return np.asarray(image, np.float32)[..., None].repeat(3, axis=2) / np.float32(65535)
+    return np.asarray(image.convert("RGBA"), np.float32)[..., :3] / np.float32(255)
+
+
+def _unit(vectors: np.ndarray) -> np.ndarray:
+    lengths = np.linalg.norm(vectors, axis=1, keepdims=True)
+    return np.ascontiguousarray(vectors / np.where(lengths > 0, lengths, 1), np.float32)
