@@ -1,0 +1,65 @@
+// In: keys, read once. Out: `counts` of every digit of every pass, added to zeros; and the first table of
+// onesweep.comp's `state`, cleared. The passes cover `width` bits from `low_bit` on.
+#version 460
+#include "lib/order.glsl"
+
+layout(local_size_x_id = 0) in;
+layout(constant_id = 1) const uint digit_bits = 8u;
+layout(constant_id = 2) const uint passes = 4u;
+layout(constant_id = 3) const bool descending = false;
+
+READS(Quads, UVEC4(KEY_BITS), KEY_BITS / 2);
+UPDATES(Counts, uint, 4);
+WRITES(State, uint, 4);
+
+layout(push_constant) uniform Arguments {
+    Quads keys;
+    Counts counts;
+    State state;
+    Count count;
+    uint capacity;
+    uint low_bit;
+    uint width;
+    uint tile_keys;
+};
+
+const uint RADIX = 1u << digit_bits, THREADS = gl_WorkGroupSize.x, ROWS = 4u;
+
+// A digit's row has several copies of each pass's counter. Neighbouring lanes count different passes at any
+// moment, and farther ones use different copies, so no two meet in a bank, whatever the keys.
+const uint COLUMNS_FIT = 8192u / RADIX < SUBGROUP_SIZE ? 8192u / RADIX : SUBGROUP_SIZE;
+const uint COPIES = COLUMNS_FIT > passes ? COLUMNS_FIT / passes : 1u;
+const uint COLUMNS = COPIES * passes;
+shared uint counters[RADIX * COLUMNS];
+
+void count_key(Key key) {
+    Key bits = (descending ? ~ordered(key) : ordered(key)) >> low_bit & KEY_MASK >> KEY_BITS - width;
+    [[unroll]] for (uint step = 0u; step < passes; step++) {
+        uint lane = gl_LocalInvocationID.x, pass = (lane + step) % passes;
+        uint digit = uint(bits >> pass * digit_bits) & RADIX - 1u;
+        atomicAdd(counters[digit * COLUMNS + lane / passes % COPIES * passes + pass], 1u);
+    }
+}
+
+void main() {
+    uint n = live_length(count, capacity), stride = gl_NumWorkGroups.x * THREADS;
+    for (uint i = gl_GlobalInvocationID.x; i < ceil_div(n, tile_keys) * RADIX; i += stride) state.at[i] = 0u;
+    for (uint i = gl_LocalInvocationID.x; i < RADIX * COLUMNS; i += THREADS) counters[i] = 0u;
+    barrier();
+
+    for (uint first = gl_WorkGroupID.x * THREADS * ROWS + gl_LocalInvocationID.x; first < n / 4u; first += stride * ROWS) {
+        UVEC4(KEY_BITS) quads[ROWS];
+        [[unroll]] for (uint row = 0u; row < ROWS; row++) quads[row] = keys.at[min(first + row * THREADS, n / 4u - 1u)];
+        [[unroll]] for (uint row = 0u; row < ROWS; row++) {
+            if (first + row * THREADS < n / 4u) [[unroll]] for (uint i = 0u; i < 4u; i++) count_key(Key(quads[row][i]));
+        }
+    }
+    if (gl_GlobalInvocationID.x < n % 4u) count_key(Key(keys.at[min(n, capacity - 1u) / 4u][gl_GlobalInvocationID.x]));
+    barrier();
+
+    for (uint i = gl_LocalInvocationID.x; i < passes * RADIX; i += THREADS) {
+        uint digit = i / passes, pass = i % passes, total = 0u;
+        for (uint copy = 0u; copy < COPIES; copy++) total += counters[digit * COLUMNS + (copy + digit) % COPIES * passes + pass];
+        if (total > 0u) atomicAdd(counts.at[pass * RADIX + digit], total);
+    }
+}

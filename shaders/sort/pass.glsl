@@ -1,0 +1,82 @@
+// What every pass of every variant shares: its arguments, the digit that it sorts on, and which buffers it uses.
+// The including shader defines TABLES as the push constants of its own. PAYLOAD_BITS is 0 when there are no values.
+// Keys move as they are, and are put in order only to be looked at, so NaNs and zeros keep their bits.
+#include "lib/grid.glsl"
+#include "lib/order.glsl"
+
+layout(constant_id = 10) const uint digit_bits = 8u;
+layout(constant_id = 11) const bool descending = false;
+const uint RADIX = 1u << digit_bits;
+
+#if PAYLOAD_BITS == 0
+#define STORED_BITS 32
+#else
+#define STORED_BITS PAYLOAD_BITS
+#endif
+#if PAYLOAD_BITS == 64
+#define Payload uint64_t
+#else
+#define Payload uint
+#endif
+
+READS(Keys, UINT(KEY_BITS), KEY_BITS / 8);
+READS(Values, UINT(STORED_BITS), STORED_BITS / 8);
+READS(Varying, uvec2, 8);
+WRITES(SortedKeys, UINT(KEY_BITS), KEY_BITS / 8);
+WRITES(SortedValues, UINT(STORED_BITS), STORED_BITS / 8);
+
+layout(push_constant) uniform Arguments {
+    Keys keys;
+    Values values; // None: each key's value is its index
+    SortedKeys sorted_keys; // None: nobody wants them
+    SortedValues sorted_values;
+#if SKIPS
+    // Only the device knows which passes run, so each gets the sort's input, output and scratch, and chooses.
+    SortedKeys spare_keys;
+    SortedValues spare_values;
+    Varying varying_bits;
+#endif
+    Count count;
+    TABLES
+    uint capacity;
+    uint pass;
+    uint shift;
+    uint digit_mask;
+};
+
+Keys keys_in;
+Values values_in;
+SortedKeys keys_out;
+SortedValues values_out;
+uint turn; // how many passes have run before this one
+
+// Sets the five above. False if no two keys differ in this digit, so that the pass cannot change their order.
+bool begin_pass() {
+    keys_in = keys, values_in = values, keys_out = sorted_keys, values_out = sorted_values;
+    turn = pass;
+#if SKIPS
+    uint64_t bits = max(pack64(varying_bits.at[0]), 1ul); // something has to fill the output
+    uint later = 0u;
+    turn = 0u;
+    for (uint other = 0u; other * digit_bits < KEY_BITS; other++) {
+        bool runs = (uint(bits >> other * digit_bits) & RADIX - 1u) != 0u;
+        if (other == pass && !runs) return false;
+        turn += uint(runs && other < pass);
+        later += uint(runs && other > pass);
+    }
+    bool to_spare = later % 2u == 1u;
+    if (to_spare) keys_out = spare_keys, values_out = spare_values;
+    if (turn > 0u && to_spare) keys_in = Keys(sorted_keys), values_in = Values(sorted_values);
+    if (turn > 0u && !to_spare) keys_in = Keys(spare_keys), values_in = Values(spare_values);
+#endif
+    return true;
+}
+
+uint digit_of(Key key) {
+    uint bits = uint(ordered(key) >> shift);
+    return (descending ? ~bits : bits) & digit_mask;
+}
+
+Payload value_at(uint index) {
+    return IS_NONE(values_in) ? Payload(index) : Payload(values_in.at[index]);
+}

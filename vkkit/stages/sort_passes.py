@@ -1,0 +1,136 @@
+"""The three radix sorts, as sequences of dispatches. Each sorts by one digit a pass, least significant first."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from vkkit.errors import UnsupportedError
+from vkkit.runtime.array import Array, empty, zeros
+from vkkit.runtime.kernel import shader
+from vkkit.stages.inputs import bits_of, ceil_div, glsl_kind, length_of, require_whole_subgroups
+from vkkit.stages.scan import LOOKBACK, scan
+from vkkit.stages.space import Config, pick
+
+_MOST_COUNTING_GROUPS = 512  # enough to fill a large GPU; each one ends by adding its whole table to the result
+
+
+class Job:
+    """One sort's buffers. Passes alternate between the output and a spare, so that the last lands in the output.
+
+    `payload` is the type of the values, if any. With a payload but no `values`, they are the keys' indices.
+    With no `bits`, the device finds out which passes it can skip.
+    """
+
+    def __init__(
+        self,
+        keys: Array,
+        values: Array | None,
+        payload: np.dtype | None,
+        descending: bool,
+        bits: tuple[int, int] | None,
+        keep_keys: bool = True,
+    ) -> None:
+        self.keys, self.values = bits_of(keys), None if values is None else bits_of(values)
+        self.length = length_of(keys)
+        self.low, self.high = bits or (0, 8 * keys.dtype.itemsize)
+        self.order = {"KEY_BITS": 8 * keys.dtype.itemsize, "KEY_KIND": glsl_kind(keys.dtype), "descending": descending}
+        self.settings = self.order | {"PAYLOAD_BITS": 8 * payload.itemsize if payload else 0, "SKIPS": bits is None}
+        self._payload = np.dtype(f"u{payload.itemsize}") if payload else None
+        self._keep_keys = keep_keys
+        self.sorted_keys, self.sorted_values = self._buffers()
+
+    def _buffers(self) -> tuple[Array, Array | None]:
+        n = self.keys.capacity
+        return empty(n, self.keys.dtype), empty(n, self._payload) if self._payload else None
+
+    def passes(self, digit_bits: int) -> Iterator[tuple[dict[str, Any], dict[str, Any]]]:
+        """For each pass, the arguments of shaders/sort/pass.glsl: for a shader that reorders, and one that only reads."""
+        shifts = range(self.low, self.high, digit_bits)
+        output = self.sorted_keys, self.sorted_values
+        spare = self._buffers() if len(shifts) > 1 else output
+        source: tuple[Array, Array | None] = self.keys, self.values
+        skipping = self._skipping(spare) if self.settings["SKIPS"] else {}
+        for index, shift in enumerate(shifts):
+            later = len(shifts) - 1 - index
+            target = output if skipping or later % 2 == 0 else spare
+            wanted = self._keep_keys or later or skipping
+            reorders = {
+                "keys": source[0],
+                "values": source[1],
+                "sorted_keys": target[0] if wanted else None,
+                "sorted_values": target[1],
+                "pass": index,
+                "shift": shift,
+                "digit_mask": 2 ** min(digit_bits, self.high - shift) - 1,
+                **skipping,
+                **self.length,
+            }
+            yield (
+                reorders,
+                reorders if skipping else reorders | dict.fromkeys(["values", "sorted_keys", "sorted_values"]),
+            )
+            source = source if skipping else target
+
+    def _skipping(self, spare: tuple[Array, Array | None]) -> dict[str, Any]:
+        varying = zeros(2, np.uint32)
+        groups = min(ceil_div(self.keys.capacity, 4096), 4 * _MOST_COUNTING_GROUPS)
+        config = pick(self.order, "KEY_BITS", "KEY_KIND")
+        shader("sort/varying")(keys=self.keys, varying_bits=varying, **self.length, groups=groups, config=config)
+        return {"spare_keys": spare[0], "spare_values": spare[1], "varying_bits": varying}
+
+
+def split(job: Job, config: Config) -> None:
+    n, size = job.keys.capacity, pick(config, "local_size")
+    settings = job.settings | size | {"digit_bits": 1}
+    zeros_before, block_zeros = empty(n, np.uint32), empty(ceil_div(n, config["local_size"]), np.uint32)
+    for reorders, reads in job.passes(1):
+        shader("sort/split_flag")(reads, zeros_before=zeros_before, block_zeros=block_zeros, threads=n, config=settings)
+        tables = {"zeros_before": zeros_before, "running_zeros": scan(block_zeros)}
+        shader("sort/split_add")(tables | job.length, threads=n, config=size)
+        shader("sort/split_reorder")(reorders | tables, threads=n, config=settings)
+
+
+def _tiled(job: Job, config: Config) -> tuple[int, Config]:
+    """The keys in a tile, and the settings of a shader that includes tile.glsl."""
+    require_whole_subgroups(config)
+    if config["items"] % 2 or config["items"] > 64 or config["digit_bits"] > 11:
+        raise UnsupportedError("A tiled sort takes an even number of 'items' up to 64, and 'digit_bits' up to 11.")
+    return config["local_size"] * config["items"], job.settings | pick(config, "local_size", "items", "digit_bits")
+
+
+def histogram_scan(job: Job, config: Config) -> None:
+    tile, settings = _tiled(job, config)
+    groups = min(config["groups"], ceil_div(job.keys.capacity, tile))
+    counts = empty((2 ** config["digit_bits"], groups), np.uint32)
+    for reorders, reads in job.passes(config["digit_bits"]):
+        shader("sort/count")(reads, counts=counts, groups=groups, config=settings)
+        offsets = scan(counts, exclusive=True, config={"variant": "blocks"})  # the variant that never waits
+        shader("sort/reorder")(reorders, offsets=offsets, groups=groups, config=settings)
+
+
+EXPERIMENT: Config = {"RANK": 0}
+
+
+def onesweep(job: Job, config: Config) -> None:
+    tile, settings = _tiled(job, config)
+    n, digit_bits = job.keys.capacity, config["digit_bits"]
+    tiles, passes = ceil_div(n, tile), ceil_div(job.high - job.low, digit_bits)
+    counts = zeros(passes * 2**digit_bits + passes, np.uint32)  # then a ticket counter for each pass
+    state = empty((2, tiles, 2**digit_bits), np.uint32)
+    shader("sort/onesweep_counts")(
+        keys=job.keys,
+        counts=counts,
+        state=state,
+        **job.length,
+        low_bit=job.low,
+        width=job.high - job.low,
+        tile_keys=tile,
+        groups=min(ceil_div(n, 16 * 512), _MOST_COUNTING_GROUPS),
+        config=job.order | {"local_size": 512, "digit_bits": digit_bits, "passes": passes},
+    )
+    settings |= pick(config, "window", *LOOKBACK) | EXPERIMENT
+    for reorders, _ in job.passes(digit_bits):
+        shader("sort/onesweep")(
+            reorders, counts=counts, state=state, tiles=tiles, passes=passes, groups=tiles, config=settings
+        )
