@@ -1,0 +1,118 @@
+"""Real JupyterLab in headless Chromium.
+
+with jupyterlab(tmp_path, ["import vkkit", "vkkit.device()"]) as lab:
+    lab.run_all()
+    lab.output(1).screenshot(path="device.png")
+"""
+
+import json
+import os
+import secrets
+import shutil
+import socket
+import subprocess
+import sys
+import time
+from contextlib import contextmanager
+from pathlib import Path
+
+TIMEOUT_MS = 240_000
+_SETTINGS = {
+    "notebook-extension/tracker": {"windowingMode": "none"},  # or cells out of view are not in the page
+    "apputils-extension/notification": {"fetchNews": "false", "checkForUpdates": False},
+}
+
+
+class Lab:
+    """An open notebook. `page` is Playwright's."""
+
+    def __init__(self, page, path):
+        self.page, self.path = page, path
+
+    def command(self, name):
+        self.page.evaluate("name => window.jupyterapp.commands.execute(name).then(() => null)", name)
+
+    def run_all(self):
+        self.command("notebook:run-all-cells")
+        self.assert_no_errors()
+
+    def run(self, code):
+        """Runs code in the notebook's kernel, outside any cell, and fails if it raises."""
+        reply = self.page.evaluate(
+            """code => window.jupyterapp.shell.currentWidget.sessionContext.session.kernel
+                .requestExecute({code}).done.then(reply => reply.content)""",
+            code,
+        )
+        assert reply["status"] == "ok", "\n".join(reply.get("traceback", []))
+
+    def output(self, index):
+        """The output area of a code cell."""
+        return self.page.locator(".jp-CodeCell").nth(index).locator(".jp-OutputArea").first
+
+    def assert_no_errors(self):
+        errors = self.page.locator('[data-mime-type="application/vnd.jupyter.stderr"]:has-text("Traceback")')
+        assert errors.all_inner_texts() == []
+
+    def save(self):
+        """The notebook as JupyterLab stores it."""
+        self.command("docmanager:save")
+        return json.loads(self.path.read_text("utf-8"))
+
+
+@contextmanager
+def _server(root, private):
+    for plugin, values in _SETTINGS.items():
+        path = private / "settings" / "@jupyterlab" / f"{plugin}.jupyterlab-settings"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(json.dumps(values))
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    token = secrets.token_hex()
+    options = [f"--port={port}", "--ip=127.0.0.1", "--no-browser", "--allow-root", "--expose-app-in-browser"]
+    options += [f"--IdentityProvider.token={token}", f"--ServerApp.root_dir={root}", "--ServerApp.port_retries=0"]
+    options += ["--LabApp.extension_manager=readonly", "--LabApp.news_url="]  # nothing may go to the network
+    environment = os.environ | {
+        "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
+        "JUPYTERLAB_SETTINGS_DIR": str(private / "settings"),
+        "JUPYTERLAB_WORKSPACES_DIR": str(private / "workspaces"),
+        "JUPYTER_RUNTIME_DIR": str(private / "runtime"),
+    }
+    log = private / "log"
+    with log.open("w") as sink:
+        server = subprocess.Popen([sys.executable, "-m", "jupyterlab", *options], env=environment, stderr=sink)
+    try:
+        deadline = time.monotonic() + TIMEOUT_MS / 1000
+        while "is running at" not in log.read_text():
+            assert server.poll() is None, log.read_text()
+            assert time.monotonic() < deadline, log.read_text()
+            time.sleep(0.2)
+        yield f"http://127.0.0.1:{port}", token
+    finally:
+        server.terminate()
+        server.wait(30)
+
+
+@contextmanager
+def jupyterlab(folder, notebook, height=1400):
+    """Opens a list of code cells, written to `folder`; or the notebook at a path, where it is."""
+    import nbformat
+    from playwright.sync_api import sync_playwright
+
+    path = notebook
+    if isinstance(notebook, list):
+        path = folder / "test.ipynb"
+        cells = [nbformat.v4.new_code_cell(code) for code in notebook]
+        kernel = {"name": "python3", "display_name": "Python 3", "language": "python"}
+        nbformat.write(nbformat.v4.new_notebook(cells=cells, metadata={"kernelspec": kernel}), path)
+    chromium = shutil.which("chromium") or shutil.which("chromium-browser")
+    assert chromium, "The browser tests need chromium on the PATH."
+    with _server(path.resolve().parent, folder / "jupyter") as (address, token), sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=chromium, args=["--disable-gpu", "--disable-quic"])
+        page = browser.new_page(viewport={"width": 1400, "height": height})
+        page.set_default_timeout(TIMEOUT_MS)
+        page.goto(f"{address}/lab/tree/{path.name}?token={token}")
+        page.wait_for_function(
+            "window.jupyterapp?.shell.currentWidget?.sessionContext?.session?.kernel?.status == 'idle'"
+        )
+        yield Lab(page, path)
+        browser.close()

@@ -1,0 +1,64 @@
+"""The look that all pictures share. They are plain Figures: pyplot's global state is not safe in widget callbacks."""
+
+import io
+from typing import Any
+
+import matplotlib.figure
+import numpy as np
+import PIL.Image
+
+# Okabe and Ito's palette, which colour-blind readers can tell apart.
+BLUE, ORANGE, GREEN, RED, PURPLE, SKY, YELLOW = (
+    "#0072B2",
+    "#E69F00",
+    "#009E73",
+    "#D55E00",
+    "#CC79A7",
+    "#56B4E9",
+    "#F0E442",
+)
+GREY = "#999999"
+COLORS = [BLUE, ORANGE, GREEN, RED, PURPLE, SKY, YELLOW, GREY]
+
+
+class Figure(matplotlib.figure.Figure):
+    """A Figure that shows as a cell's result whether or not pyplot has been set up."""
+
+    def _repr_png_(self) -> bytes:
+        return png(self)
+
+
+def figure(rows: int = 1, columns: int = 1, size: tuple[float, float] = (8, 3.6), **options: Any) -> tuple[Figure, Any]:
+    """A Figure of `size` inches and its axes. `options` go to `subplots`."""
+    result = Figure(figsize=size, dpi=100, layout="constrained")
+    axes = result.subplots(rows, columns, **options)
+    for one in np.ravel(axes):
+        one.spines[["top", "right"]].set_visible(False)
+        one.set_prop_cycle(color=COLORS)
+    return result, axes
+
+
+def literal(text: object) -> str:
+    """A user's text as a label that matplotlib will not read as mathematics."""
+    return str(text).replace("$", r"\$")
+
+
+def timed_on(name: str, software: bool) -> str:
+    """The line that goes on every picture of timings."""
+    return literal(name) + " (a software device: these times say nothing about a GPU)" * software
+
+
+def png(picture: matplotlib.figure.Figure | np.ndarray) -> bytes:
+    """A Figure, or an [H, W, 3 or 4] array of uint8 or of floats from 0 to 1."""
+    data = io.BytesIO()
+    if isinstance(picture, matplotlib.figure.Figure):
+        picture.savefig(data, format="png", facecolor="white")
+    else:
+        PIL.Image.fromarray(as_bytes(picture)).save(data, "png", compress_level=3)
+    return data.getvalue()
+
+
+def as_bytes(picture: np.ndarray) -> np.ndarray:
+    if picture.dtype == np.uint8:
+        return picture
+    return (np.clip(np.nan_to_num(picture), 0, 1) * 255 + 0.5).astype(np.uint8)
