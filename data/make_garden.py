@@ -85,18 +85,18 @@ def ball(centre, radii, n, color):
 
 
 def island():
-    xy = sunflower(4200)
+    xy = sunflower(5600) * 0.965
     land, water = ground(xy[shore(xy) > 0]), ground(xy[shore(xy) <= 0])
     green = mix([0.2, 0.38, 0.12], [0.36, 0.52, 0.16], 0.5 + waves(land, 5))
-    add(land, [1, 0, 0], UP, [0.022, 0.022, 0.004], green)
+    add(land, [1, 0, 0], UP, [0.017, 0.017, 0.004], green)
     blue = mix([0.42, 0.76, 0.74], [0.08, 0.36, 0.58], -shore(water[:, :2]) / 0.22)
-    add(water, [1, 0, 0], UP, [0.024, 0.024, 0.001], blue)
+    add(water, [1, 0, 0], UP, [0.02, 0.02, 0.001], blue)
 
-    n = 6500
-    depth, angle = 1 - np.sqrt(1 - (np.arange(n) + 0.5) / n), np.arange(n) * 2.399963
+    n = 12000
+    depth, angle = 1 - (1 - (np.arange(n) + 0.5) / n) ** 0.7, np.arange(n) * 2.399963
 
     def cliff(depth, angle):
-        point = ring(angle) * (1 - depth[:, None] ** 1.25) - 0.72 * depth[:, None] * UP
+        point = ring(angle) * (0.97 - 0.96 * depth[:, None] ** 1.7) - 0.85 * depth[:, None] * UP
         crags = 0.07 * waves(point * [1, 1, 0.4], 6) + 0.035 * waves(point, 15)
         return point + (ring(angle) - UP) * (crags * np.minimum(depth * 6, 1))[:, None]
 
@@ -104,17 +104,17 @@ def island():
     along = cliff(depth, angle + 1e-3) - rock
     strata = mix([0.52, 0.38, 0.28], [0.8, 0.66, 0.5], 0.5 + 0.5 * np.sin(rock[:, 2] * 48 + 2 * waves(rock, 3)))
     normal = np.cross(cliff(depth + 1e-3, angle) - rock, along)
-    add(rock, along, normal, [0.022, 0.017, 0.004], mix([0.27, 0.19, 0.13], strata, depth * 9))
+    add(rock, along, normal, [0.017, 0.013, 0.003], mix([0.36, 0.25, 0.17], strata, depth * 9) * 1.15)
 
     for turn in rng.uniform(0, 2 * np.pi, 46):  # ivy over the edge
         drop = rng.random(34) * rng.uniform(0.04, 0.3)
-        leaves = ring(turn + rng.normal(0, 0.016, 34)) * 1.01 - drop[:, None] * UP
+        leaves = ring(turn + rng.normal(0, 0.016, 34)) * 1.0 - drop[:, None] * UP
         color = mix([0.16, 0.4, 0.14], [0.45, 0.66, 0.22], rng.random(34))
         add(leaves, jitter(34, 1), leaves + UP + jitter(34, 0.4), [0.009, 0.007, 0.001], color)
 
 
 def grass():
-    roots = lawn(13000)
+    roots = lawn(15500)
     n = len(roots)
     lean = unit(UP + jitter(n, 0.3))
     length = rng.uniform(0.008, 0.017, n) * (1 + 0.4 * waves(roots, 7))
@@ -236,8 +236,10 @@ def light(centres, normals, sizes):
     sun = np.mean([reaching(SUN + offset, 0.55) for offset in jitter(6, 0.04)], axis=0)
     around = [*(ring(np.arange(7) * 0.9) + 0.9 * UP), *(ring(np.arange(5) * 1.26) - 0.2 * UP)]
     sky = np.mean([reaching(direction, 0.3) for direction in around], axis=0)
+    bounce = np.clip(0.5 - 0.5 * normals[:, 2] + 0.5 * normals @ SUN, 0, 1) * np.clip(-8 * centres[:, 2], 0, 1)
     facing = np.clip(0.3 + 0.8 * normals @ SUN, 0, 1)
     lit = (sun * facing)[:, None] * [0.72, 0.64, 0.48] + (0.12 + 0.55 * sky)[:, None] * [0.82, 0.84, 1.0]
+    lit += 0.6 * bounce[:, None] * [1.0, 0.9, 0.8]  # from the clouds below
     return lit ** (1 / 1.7)
 
 

@@ -1,4 +1,4 @@
-"""`load_splats`: tells the formats apart, and reads the two plain ones."""
+"""`load_splats`: tells the formats apart, reads the two plain ones, and leaves the others to splat_codecs."""
 
 import math
 import os
@@ -7,8 +7,9 @@ from pathlib import Path
 
 import numpy as np
 
+from vkkit.scene import splat_codecs
 from vkkit.scene.ply import Ply
-from vkkit.scene.splats import SH_C0, SH_SIZES, Splats
+from vkkit.scene.splats import SH_C0, SH_SIZES, Splats, activated, normalised
 
 SPLAT_ROW = np.dtype([("mean", "<f4", 3), ("scale", "<f4", 3), ("rgba", "u1", 4), ("quat", "u1", 4)])
 _PLY_COLUMNS = {
@@ -21,7 +22,10 @@ _PLY_COLUMNS = {
 
 
 def load_splats(path: str | os.PathLike[str]) -> Splats:
-    """Reads a 3DGS .ply or a .splat file. Anything else, or a damaged file, raises a ValueError that says why."""
+    """Reads a 3DGS .ply or a .splat; with the `formats` extra, also SPZ, compressed PLY, and SOG as a folder or bundle.
+
+    All come in PLY's axes. Anything else, or a damaged file, raises a ValueError that says why.
+    """
     path = Path(path).expanduser()
     try:
         with np.errstate(all="ignore"):  # real captures hold NaNs and huge values, which the renderer skips
@@ -31,12 +35,22 @@ def load_splats(path: str | os.PathLike[str]) -> Splats:
 
 
 def _read(path: Path) -> Splats:
+    if path.is_dir() or path.name == "meta.json":
+        return splat_codecs.read_sog(path)
     with path.open("rb") as file:
-        if file.peek(8).removeprefix(b"\xef\xbb\xbf").startswith((b"ply\n", b"ply\r\n")):
-            return _read_ply(Ply(file))
-    if path.suffix.lower() == ".splat":
+        start = file.peek(8).removeprefix(b"\xef\xbb\xbf")
+        if start.startswith((b"ply\n", b"ply\r\n")):
+            ply = Ply(file)
+            return splat_codecs.read_compressed_ply(ply) if "chunk" in ply.elements else _read_ply(ply)
+    if start.startswith(b"version https://git-lfs"):
+        raise ValueError("it is a Git LFS pointer, not the scene. Run `git lfs pull`.")
+    if path.suffix.lower() == ".splat":  # the one format that has no signature
         return _read_splat(path)
-    raise ValueError("it is not a PLY or .splat file.")
+    if start.startswith(b"PK"):
+        return splat_codecs.read_sog(path)
+    if start.startswith(b"NGSP") or (start.startswith(b"\x1f\x8b") and path.suffix.lower() != ".gz"):
+        return splat_codecs.read_spz(path)
+    raise ValueError("it is not a PLY, .splat, SPZ or SOG file." if start else "it is empty.")
 
 
 def _read_splat(path: Path) -> Splats:
@@ -44,7 +58,7 @@ def _read_splat(path: Path) -> Splats:
         raise ValueError(f"its {size:,} bytes are not whole splats of 32. It is truncated, or not a .splat file.")
     rows = np.fromfile(path, SPLAT_ROW)
     rgba = rows["rgba"] / np.float32(255)
-    quats = _normalised(rows["quat"] - np.float32(128))
+    quats = normalised(rows["quat"] - np.float32(128))
     return Splats(
         rows["mean"].copy(), rows["scale"].copy(), quats, rgba[:, 3].copy(), (rgba[:, None, :3] - 0.5) / SH_C0
     )
@@ -76,17 +90,10 @@ def _read_ply(ply: Ply) -> Splats:
         for key, names in columns.items():
             for column, name in enumerate(names):
                 tables[key][rows, column] = block[name]
-    means, scales, quats, logits, sh = tables.values()
-    return Splats(means, np.exp(scales), _normalised(quats), 1 / (1 + np.exp(-logits[:, 0])), sh.reshape(-1, kept, 3))
+    return activated(**tables | {"sh": tables["sh"].reshape(-1, kept, 3)})
 
 
 def _kept_harmonics(stored: int) -> int:
     if stored > SH_SIZES[-1]:
         warnings.warn("This scene has harmonics above degree 3, which are left out.", stacklevel=5)
     return min(stored, SH_SIZES[-1])
-
-
-def _normalised(quats: np.ndarray) -> np.ndarray:
-    """A zero quaternion stays zero."""
-    lengths = np.linalg.norm(quats, axis=1, keepdims=True)
-    return quats / np.where(lengths > 0, lengths, 1)

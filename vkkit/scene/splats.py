@@ -63,6 +63,19 @@ class Splats:
         return Splats(*map(asarray, vars(self).values()))
 
 
+def activated(
+    means: np.ndarray, scales: np.ndarray, quats: np.ndarray, opacities: np.ndarray, sh: np.ndarray
+) -> Splats:
+    """From what training optimises and files store: log scales and logit opacities."""
+    return Splats(means, np.exp(scales), normalised(quats), 1 / (1 + np.exp(-opacities.reshape(-1))), sh)
+
+
+def normalised(quats: np.ndarray) -> np.ndarray:
+    """A zero quaternion stays zero."""
+    lengths = np.linalg.norm(quats, axis=1, keepdims=True)
+    return quats / np.where(lengths > 0, lengths, 1)
+
+
 def _shape(values: Any) -> tuple[int, ...]:
     return tuple(getattr(values, "full_shape", None) or values.shape)
 

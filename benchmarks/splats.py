@@ -1,0 +1,54 @@
+"""`render_splats` beside gsplat, which runs in the same process on the same scene."""
+
+import importlib.util
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+import vkkit
+from benchmarks.harness import Bench, wall_time
+from benchmarks.scenes import plant_field
+
+LEAST_PSNR = 45
+
+
+def gsplat_call(splats: vkkit.Splats, camera: vkkit.Camera) -> Callable[[], Any]:
+    """Colour and alpha only, in gsplat's faster mode for these scenes. We draw depth as well."""
+    import gsplat
+    import torch
+
+    lens = np.float32([[camera.fx, 0, camera.cx], [0, camera.fy, camera.cy], [0, 0, 1]])
+    inputs = splats.means, splats.quats, splats.scales, splats.opacities, splats.sh
+    tensors = [torch.tensor(values, device="cuda") for values in (*inputs, camera.world_to_camera[None], lens[None])]
+    options = {"sh_degree": splats.degree, "near_plane": camera.near, "far_plane": camera.far, "packed": False}
+    return lambda: gsplat.rasterization(*tensors, camera.width, camera.height, **options)[0][0]
+
+
+def compare(bench: Bench, name: str, splats: vkkit.Splats, camera: vkkit.Camera, with_gsplat: bool) -> None:
+    scene, view = splats.to_device(), camera.to_device()
+    frame, timing = bench.ours(lambda: vkkit.render_splats(scene, view))
+    if with_gsplat:
+        call = gsplat_call(splats, camera)
+        expected = call().cpu().numpy()
+        peer, seconds = "gsplat", bench.torch(call)  # which includes its trip to the host for the overlap count
+    else:
+        drawn = []
+        peer, seconds = "NumPy", wall_time(lambda: drawn.append(vkkit.render_splats.reference(splats, camera)), 1)
+        expected = drawn[0][0]
+    psnr = -10 * np.log10(np.mean((frame.color.numpy() - expected) ** 2, dtype=np.float64))
+    assert psnr >= LEAST_PSNR, f"{name}: only {psnr:.1f} dB against {peer}"
+    bench.add(name, timing, peer, seconds, 2 if with_gsplat else None, splats=len(splats), psnr=round(float(psnr), 1))
+
+
+def run(bench: Bench) -> None:
+    with_gsplat = bench.cuda and importlib.util.find_spec("gsplat") is not None
+    for side in [1, 3, 7] if with_gsplat and not bench.small else [1]:
+        if bench.wants(name := f"render splats, plant_field({side})"):
+            compare(bench, name, *plant_field(side), with_gsplat)
+    if with_gsplat and not bench.small and bench.wants(name := "render splats, among the plants of plant_field(7)"):
+        # As in a room or a street: most splats are out of view, and the nearest are huge.
+        splats, camera = plant_field(7)
+        inside = vkkit.Camera.look_at((0.3, -0.2, 0.2), (3, 0, 2)).world_to_camera
+        compare(bench, name, splats, replace(camera, world_to_camera=inside), with_gsplat)

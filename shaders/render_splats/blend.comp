@@ -1,0 +1,173 @@
+// In: each tile's overlaps from front to back, the Projected splats, and the order to take the tiles in (or None).
+// Out: every pixel's colour, alpha and expected depth.
+//
+// Each subgroup draws one block, and waits for no other. It runs through its tile's keys, queues the splats whose
+// boxes touch the block, fetches them one to a lane, drops those whose ellipses miss, and blends the rest.
+// Assumes whole subgroups, and a block with at least one pixel for each lane.
+#version 460
+layout(local_size_x_id = 0) in;
+layout(constant_id = 3) const uint rows = 3u; // of keys that are read at once
+layout(constant_id = 4) const bool lockstep = false;
+
+#include "lib/grid.glsl"
+#include "lib/subgroup.glsl"
+#include "projected.glsl"
+
+READS(Words, uint, 4);
+READS(Ranges, uvec2, 8);
+READS(Quads, vec4, 16);
+READS(Triples, vec3, 4);
+WRITES(Colors, vec3, 4);
+WRITES(Floats, float, 4);
+
+layout(push_constant) uniform Arguments {
+    Words keys, splats, schedule;
+    Ranges ranges;
+    Quads projected;
+    Triples background;
+    Colors color;
+    Floats alpha, depth;
+    uint width, height, tiles_across, tiles;
+};
+
+const float MAX_ALPHA = 0.99, OPAQUE = 1e-4;
+const uint PIXELS = 8u * block_height / SUBGROUP_SIZE; // a lane's, counted along the block's rows
+const uint QUEUE = (rows + 1u) * SUBGROUP_SIZE;
+const uint UNROLL = 4u;
+
+shared uint queue[SUBGROUPS][QUEUE];
+uint head = 0u, tail = 0u;
+
+// The splats to blend now, with u and v as linear functions of a pixel's place in the block.
+shared vec4 staged_u[SUBGROUPS][SUBGROUP_SIZE]; // du/dx, du/dy, u at the corner; and the log of the opacity
+shared vec2 staged_v[SUBGROUPS][SUBGROUP_SIZE]; // dv/dy, v at the corner
+shared vec4 staged_color[SUBGROUPS][SUBGROUP_SIZE]; // and depth
+
+// `light` is the transmittance, and goes on falling after a pixel has stopped. `light_left` stops with it.
+vec4 sums[PIXELS];
+float light[PIXELS], light_left[PIXELS];
+
+// Orders the subgroup's use of shared memory. lavapipe takes subgroupBarrier() for a barrier of the workgroup,
+// and abandons the subgroups that outlast another. Its lanes run in lockstep, so it needs none.
+void meet() {
+    if (lockstep) subgroupMemoryBarrierShared();
+    else subgroupBarrier();
+}
+
+uvec2 place_of(uint pixel) {
+    uint first = gl_SubgroupInvocationID * PIXELS;
+    return uvec2(first % 8u + pixel % 8u, first / 8u + pixel / 8u);
+}
+
+// Reads keys from range.x on, until a splat waits for every lane or none are left.
+void enqueue(inout uvec2 range, uint wanted) {
+    for (; tail - head < SUBGROUP_SIZE && range.x < range.y; range.x += rows * SUBGROUP_SIZE) {
+        uint key[rows], splat[rows];
+        [[unroll]] for (uint row = 0u; row < rows; row++) {
+            uint at = range.x + row * SUBGROUP_SIZE + gl_SubgroupInvocationID;
+            key[row] = at < range.y ? keys.at[at] : 0u;
+            splat[row] = at < range.y ? splats.at[at] : 0u;
+        }
+        [[unroll]] for (uint row = 0u; row < rows; row++) {
+            bool touches = (key[row] & wanted) == wanted;
+            uvec4 votes = subgroupBallot(touches);
+            if (touches) queue[gl_SubgroupID][(tail + subgroupBallotExclusiveBitCount(votes)) % QUEUE] = splat[row];
+            tail += count_lanes(LANES_OF(votes));
+        }
+    }
+    meet();
+}
+
+const Projected NOTHING = Projected(vec2(0.0), vec3(1.0), 2.0 * LOG_FAINTEST, vec3(0.0), 0.0);
+
+Projected dequeue() {
+    uint place = head + gl_SubgroupInvocationID;
+    head = min(head + SUBGROUP_SIZE, tail);
+    if (place >= tail) return NOTHING;
+    uint first = 3u * queue[gl_SubgroupID][place % QUEUE];
+    return from_quads(projected.at[first], projected.at[first + 1u], projected.at[first + 2u]);
+}
+
+// Whether a splat shows anywhere from `low` to `high`, which are measured from its centre. It is brightest
+// on one of the two lines through the nearest point.
+bool reaches(Projected splat, vec2 low, vec2 high) {
+    vec3 a = splat.axes;
+    vec2 nearest = clamp(vec2(0.0), low, high);
+    vec2 x = vec2(nearest.x, clamp(-a.y * nearest.y / a.x, low.x, high.x));
+    vec2 y = vec2(clamp(-a.x * a.y * nearest.x / dot(a.yz, a.yz), low.y, high.y), nearest.y);
+    vec2 u = a.x * x + a.y * y, v = a.z * y, falloff = u * u + v * v;
+    return splat.log_opacity - 0.999 * min(falloff.x, falloff.y) >= LOG_FAINTEST;
+}
+
+// Puts the splats that reach the block first, and returns how many. The others follow, made invisible,
+// so that the blend may run past the end.
+uint stage(Projected splat, vec2 corner) {
+    vec2 d = corner - splat.centre;
+    bool shows = reaches(splat, d, d + vec2(BLOCK) - 1.0);
+    uvec4 votes = subgroupBallot(shows);
+    uint total = count_lanes(LANES_OF(votes)), before = subgroupBallotExclusiveBitCount(votes);
+    uint slot = shows ? before : total + gl_SubgroupInvocationID - before;
+    meet(); // the last blend has read its splats, and the last fetch its part of the queue
+    staged_u[gl_SubgroupID][slot] = vec4(splat.axes.xy, dot(splat.axes.xy, d), (shows ? splat : NOTHING).log_opacity);
+    staged_v[gl_SubgroupID][slot] = vec2(splat.axes.z, splat.axes.z * d.y);
+    staged_color[gl_SubgroupID][slot] = vec4(splat.color, splat.depth);
+    return total;
+}
+
+void blend(uint slot) {
+    vec4 us = staged_u[gl_SubgroupID][slot], color_and_depth = staged_color[gl_SubgroupID][slot];
+    vec2 vs = staged_v[gl_SubgroupID][slot];
+    [[unroll]] for (uint pixel = 0u; pixel < PIXELS; pixel++) {
+        vec2 at = vec2(place_of(pixel));
+        float u = fma(us.x, at.x, fma(us.y, at.y, us.z)), v = fma(vs.x, at.y, vs.y);
+        float power = fma(-u, u, fma(-v, v, us.w));
+        float weight = light[pixel] * min(exp2(power), MAX_ALPHA);
+        bool shows = power >= LOG_FAINTEST;
+        if (shows) light[pixel] -= weight;
+        if (shows && light[pixel] > OPAQUE) {
+            sums[pixel] += weight * color_and_depth;
+            light_left[pixel] = light[pixel];
+        }
+    }
+}
+
+void main() {
+    uvec2 blocks = uvec2(tile_size / BLOCK.x, tile_size / BLOCK.y);
+    uint number = group_index() * SUBGROUPS + gl_SubgroupID, turn = number / (blocks.x * blocks.y);
+    if (turn >= tiles) return;
+    uint tile = IS_NONE(schedule) ? turn : schedule.at[IS_NONE(schedule) ? 0u : min(turn, tiles - 1u)];
+    uvec2 block = uvec2(number % blocks.x, number / blocks.x % blocks.y);
+    uvec2 corner = uvec2(tile % tiles_across, tile / tiles_across) * tile_size + block * BLOCK;
+    uvec2 range = ranges.at[min(tile, tiles - 1u)];
+    uint wanted = 1u << COLUMNS_SHIFT + block.x | 1u << ROWS_SHIFT + block.y;
+
+    [[unroll]] for (uint pixel = 0u; pixel < PIXELS; pixel++) {
+        sums[pixel] = vec4(0.0);
+        light[pixel] = float(all(lessThan(corner + place_of(pixel), uvec2(width, height))));
+        light_left[pixel] = 1.0;
+    }
+
+    // Each round starts to fetch the next splats before it blends those in hand, which hides the wait.
+    for (uint staged = 0u;;) {
+        enqueue(range, wanted);
+        bool more = head < tail;
+        Projected coming = dequeue();
+        for (uint slot = 0u; slot < staged; slot += UNROLL) {
+            [[unroll]] for (uint i = 0u; i < UNROLL; i++) blend(slot + i);
+        }
+        float most = 0.0;
+        [[unroll]] for (uint pixel = 0u; pixel < PIXELS; pixel++) most = max(most, light[pixel]);
+        if (!more || subgroupAll(most <= OPAQUE)) break;
+        staged = stage(coming, vec2(corner));
+    }
+
+    [[unroll]] for (uint pixel = 0u; pixel < PIXELS; pixel++) {
+        uvec2 at = corner + place_of(pixel);
+        if (at.x >= width || at.y >= height) continue;
+        uint i = at.y * width + at.x;
+        float covered = 1.0 - light_left[pixel];
+        color.at[i] = sums[pixel].rgb + light_left[pixel] * background.at[0];
+        alpha.at[i] = covered;
+        depth.at[i] = covered > 0.0 ? sums[pixel].w / covered : 0.0;
+    }
+}

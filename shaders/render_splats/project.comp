@@ -1,0 +1,104 @@
+// In: the splats and a camera. Out, for each splat: its box, its depth as a key that sorts front to back, and its
+// index; if it can be seen, also its Projected form. A splat that is out of view, too faint, or not finite
+// has an empty box and the key 0.
+#version 460
+layout(local_size_x_id = 0) in;
+
+#include "harmonics.glsl"
+#include "lib/grid.glsl"
+#include "projected.glsl"
+
+READS(Floats, float, 4);
+READS(Triples, vec3, 4);
+READS(Quads, vec4, 16);
+WRITES(QuadsOut, vec4, 16);
+WRITES(BoxesOut, u16vec4, 8);
+WRITES(Words, uint, 4);
+
+// As DeviceCamera.values.
+layout(buffer_reference, scalar, buffer_reference_align = 16) readonly buffer Camera {
+    mat4 view_proj;
+    vec4 rows[3]; // of world_to_camera
+    vec2 focal, centre;
+    float near, far;
+    vec3 eye;
+};
+
+layout(push_constant, scalar) uniform Arguments {
+    Triples means, scales;
+    Quads quats;
+    Floats opacities;
+    Harmonics sh;
+    Camera camera;
+    QuadsOut projected;
+    BoxesOut boxes;
+    Words depths, indices;
+    Count count;
+    uint capacity, width, height;
+};
+
+const float BLUR = 0.3;          // added to the variance, so that no splat slips between pixels
+const float MAX_VARIANCE = 1e18; // past this the determinant would overflow
+
+bool finite(float value) {
+    return (floatBitsToUint(value) & 0x7F800000u) != 0x7F800000u;
+}
+
+// `v` in the axes of a splat whose rotation is the unit quaternion `q`, as wxyz.
+vec3 unrotate(vec4 q, vec3 v) {
+    return v + 2.0 * cross(cross(v, q.yzw) + q.x * v, q.yzw);
+}
+
+bool project(uint i, out Projected splat, out uvec4 box) {
+    vec3 mean = means.at[i], scale = scales.at[i];
+    vec4 quat = quats.at[i], right = camera.rows[0], down = camera.rows[1], forward = camera.rows[2];
+    float opacity = opacities.at[i], length2 = dot(quat, quat);
+
+    // Unfused and in this order, every device rounds z alike, and so draws in the same order.
+    precise float z = forward.x * mean.x + forward.y * mean.y + forward.z * mean.z + forward.w;
+    if (!finite(z + opacity + length2) || z < camera.near || z > camera.far) return false;
+    if (opacity < 1.0 / 255.0 || length2 < 1e-30) return false;
+
+    // The screen's x and y as linear functions of the splat's own axes. Far off screen, that would stretch
+    // it without bound, so the slope is taken no farther out than a margin.
+    vec2 size = vec2(width, height), focal = camera.focal;
+    vec2 slope = (vec2(dot(right.xyz, mean), dot(down.xyz, mean)) + vec2(right.w, down.w)) / z;
+    vec2 held = clamp(slope, (-0.15 * size - camera.centre) / focal, (1.15 * size - camera.centre) / focal);
+    quat *= inversesqrt(length2);
+    vec3 across = unrotate(quat, right.xyz - held.x * forward.xyz) * scale * (focal.x / z);
+    vec3 along = unrotate(quat, down.xyz - held.y * forward.xyz) * scale * (focal.y / z);
+    vec2 variance = vec2(dot(across, across), dot(along, along)) + BLUR;
+    splat.centre = slope * focal + camera.centre - 0.5;
+    if (!finite(variance.x + variance.y + splat.centre.x + splat.centre.y)) return false;
+    if (variance.x + variance.y > MAX_VARIANCE) return false;
+
+    splat.log_opacity = log2(opacity);
+    vec2 reach = sqrt(2.0 * log(2.0) * max(splat.log_opacity - LOG_FAINTEST, 0.0) * variance);
+    box = uvec4(clamp(vec4(ceil(splat.centre - reach), floor(splat.centre + reach) + 1.0), vec4(0.0), size.xyxy));
+    if (box.x >= box.z || box.y >= box.w) return false;
+
+    // Lagrange's identity gives the determinant without the cancellation in xx * yy - xy * xy.
+    vec3 area = cross(across, along);
+    float determinant = dot(area, area) + BLUR * (variance.x + variance.y - BLUR);
+    float xx = sqrt(variance.y) * inversesqrt(determinant);
+    splat.axes = sqrt(0.5 / log(2.0)) * vec3(xx, -xx * (dot(across, along) / variance.y), inversesqrt(variance.y));
+    splat.depth = z;
+    vec3 color = color_towards(sh, i, normalize(mean - camera.eye));
+    splat.color = max(color, 0.0);
+    return finite(color.r + color.g + color.b);
+}
+
+void main() {
+    uint i = thread_index();
+    if (i >= capacity) return;
+    Projected splat;
+    uvec4 box;
+    bool visible = i < live_length(count, capacity) && project(i, splat, box);
+    boxes.at[i] = u16vec4(visible ? box : uvec4(0u));
+    depths.at[i] = visible ? floatBitsToUint(splat.depth) : 0u;
+    indices.at[i] = i;
+    if (visible) {
+        vec4 quads[3] = PROJECTED_QUADS(splat);
+        [[unroll]] for (uint part = 0u; part < 3u; part++) projected.at[3u * i + part] = quads[part];
+    }
+}
