@@ -86,18 +86,16 @@ float widening(vec2 v) {
     return uintBitsToFloat(min(277u - (magnitude_bits(v.xyxy) >> 23), 254u) << 23);
 }
 
-// An edge with an end that does not snap. If the other end does, the edge goes exactly through it.
+// An edge with an end that does not snap. If the other end does, the edge shifts to go exactly through it. It must
+// not turn: an edge that runs from the horizon to behind the camera would swing across the whole image.
 // `precise` forbids fused multiply-adds, which would round the two directions of an edge differently.
 Edge distant_edge(Triangle t, int from, int to) {
-    precise vec3 a = t.corners[from].xyw * vec3(half_size(), 1.0), b = t.corners[to].xyw * vec3(half_size(), 1.0);
-    if (t.snaps[from] || t.snaps[to]) {
-        ivec2 point = t.snaps[from] ? t.snapped[from] : t.snapped[to];
-        precise vec2 direction = t.snaps[from] ? b.xy - vec2(point) * b.z : vec2(point) * a.z - a.xy;
-        return edge_through(point, ivec2(direction * widening(direction)));
-    }
-    precise vec3 line = a.yzx * b.zxy - a.zxy * b.yzx;
+    precise vec3 a = t.corners[from].xyw, b = t.corners[to].xyw, sides = vec3(half_size().yx, half_size().x);
+    precise vec3 line = (a.yzx * b.zxy - a.zxy * b.yzx) * sides * vec3(1.0, 1.0, half_size().y);
     line *= widening(line.xy);
-    return Edge(ivec2(line.xy), int64_t(clamp(line.z, -1e17, 1e17)));
+    ivec2 normal = ivec2(line.xy), end = t.snaps[from] ? t.snapped[from] : t.snapped[to];
+    if (t.snaps[from] || t.snaps[to]) return Edge(normal, -dot64(normal, end));
+    return Edge(normal, int64_t(clamp(line.z, -1e17, 1e17)));
 }
 
 // Turns an edge so that the inside is positive, and leaves the line itself to top and left edges only.
@@ -121,18 +119,30 @@ bool set_up_plain(Triangle t, out Edge edges[3], out Plane plane) {
     return area != 0.0;
 }
 
-bool set_up_clipped(Triangle t, out Edge edges[3], out Plane plane) {
-    float base;
-    vec3 rest = split_depth(vec3(t.corners[0].z, t.corners[1].z, t.corners[2].z),
-                            vec3(t.corners[0].w, t.corners[1].w, t.corners[2].w), base);
-    // Differences first: the corners of a small triangle agree in their leading digits.
-    vec3 a = t.corners[0].xyw, u = t.corners[1].xyw - a, v = t.corners[2].xyw - a;
-    precise vec3 normal = u.yzx * v.zxy - u.zxy * v.yzx;
-    float volume = dot(a, normal);
-    vec3 terms = (rest.x * normal + (rest.y - rest.x) * cross(v, a) + (rest.z - rest.x) * cross(a, u)) / volume;
-    plane = Plane(ivec2(0), base + terms.z, terms.xy / vec2(half_size()), vec2(0.0, 1.0));
+float size_of(vec4 row) {
+    return dot(abs(row.xyz), vec3(1.0));
+}
 
-    float area = volume;
+// Solves for the plane without dividing by any w. Returns the corners' determinant, whose sign is the winding.
+float homogeneous_plane(Triangle t, out Plane plane) {
+    float base;
+    mat4x3 columns = transpose(mat3x4(t.corners[0], t.corners[1], t.corners[2]));
+    mat3x4 rows = transpose(mat4x3(columns[0], columns[1], columns[3], split_depth(columns[2], columns[3], base)));
+    // Corners that lie close together agree in their leading digits. Make the rows short before multiplying them.
+    [[unroll]] for (int i = 0; i < 2; i++) {
+        if (size_of(rows[0]) > min(size_of(rows[1]), size_of(rows[2]))) rows = mat3x4(rows[1], rows[2], rows[0]);
+    }
+    vec4 a = rows[0], b = rows[1] - a, c = rows[2] - a;
+    if (size_of(rows[2] - rows[1]) < size_of(c)) c = rows[2] - rows[1];
+    precise vec3 normal = b.yzx * c.zxy - b.zxy * c.yzx; // exactly zero if two corners are the same
+    float volume = dot(a.xyz, normal);
+    vec3 terms = (a.w * normal + b.w * cross(c.xyz, a.xyz) + c.w * cross(a.xyz, b.xyz)) / volume;
+    plane = Plane(ivec2(0), base + terms.z, terms.xy / vec2(half_size()), vec2(0.0, 1.0));
+    return magnitude_bits(terms.xyzz) < INFINITY_BITS ? volume : 0.0;
+}
+
+bool set_up_clipped(Triangle t, out Edge edges[3], out Plane plane) {
+    float volume = homogeneous_plane(t, plane), area = volume;
     if (t.snaps[0] && t.snaps[1] && t.snaps[2]) {
         area = float(value_at(edge_through(t.snapped[0], t.snapped[1] - t.snapped[0]), t.snapped[2]));
     }
@@ -142,7 +152,14 @@ bool set_up_clipped(Triangle t, out Edge edges[3], out Plane plane) {
         if (!(t.snaps[i] && t.snaps[next])) edge = distant_edge(t, i, next);
         edges[i] = with_fill_rule(edge, area < 0.0);
     }
-    return area != 0.0 && magnitude_bits(terms.xyzz) < INFINITY_BITS;
+    // A strip from behind the camera to the horizon ends in an edge so short that snapping may turn it over.
+    // The other two then bound the triangle alone.
+    [[unroll]] for (int i = 0; i < 3; i++) {
+        int next = (i + 1) % 3, last = (i + 2) % 3;
+        bool turned = value_at(edges[next], t.snapped[i]) <= 0l || value_at(edges[last], t.snapped[next]) <= 0l;
+        if (t.snaps[i] && t.snaps[next] && t.corners[last].w < 0.0 && turned) edges[i] = Edge(ivec2(0), 0l);
+    }
+    return area != 0.0 && volume != 0.0;
 }
 
 float depth_at(Plane plane, ivec2 point) {

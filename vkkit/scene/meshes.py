@@ -79,9 +79,9 @@ def _parts(data: bytes, path: Path) -> list[tuple[Any, np.ndarray]]:
     for part, _ in parts:
         if part.faces.min() < 0 or part.faces.max() >= len(part.vertices):
             raise ValueError(f"a face has an index out of range for its {len(part.vertices)} vertices.")
-    if kind == "ply" and (promised := re.search(rb"element face\s+(\d+)", data)):
-        if sum(len(part.faces) for part, _ in parts) < int(promised[1]):
-            raise ValueError(f"it is cut short: its header promises {int(promised[1])} faces.")
+    promised = re.search(rb"element face\s+(\d+)", data) if kind == "ply" else None
+    if promised and len(parts[0][0].faces) < int(promised[1]):
+        raise ValueError(f"it is cut short: its header promises {int(promised[1])} faces.")
     return parts
 
 
@@ -128,7 +128,7 @@ def _geometry(parts: list[tuple[Any, np.ndarray]]) -> tuple[np.ndarray, np.ndarr
 def _surface(parts: list[Any], with_image: bool) -> tuple[np.ndarray | None, np.ndarray | None]:
     """UVs and texture. Parts with different textures get one atlas."""
 
-    uvs = [getattr(part.visual, "uv", None) for part in parts]
+    uvs: list[Any] = [getattr(part.visual, "uv", None) for part in parts]
     if all(uv is None for uv in uvs):
         return None, None
     image = None

@@ -35,7 +35,8 @@ def check_blend(result: np.ndarray, expected: np.ndarray, values: np.ndarray, ch
     """Within a millionth of each channel's largest input. Where an input is not finite, neither is the result."""
     axes = tuple(range(values.ndim - channels))
     scale = np.abs(values).max(axis=axes, where=np.isfinite(values), initial=0)
-    compare(*(np.where(np.isinf(part), np.nan, part) for part in (result, expected)), rtol=0, atol=1e-6 * scale)
+    result, expected = (np.where(np.isinf(part), np.nan, part) for part in (result, expected))
+    compare(result, expected, rtol=0, atol=1e-6 * scale)
 
 
 def _check(result: np.ndarray, expected: np.ndarray, attributes: np.ndarray) -> None:

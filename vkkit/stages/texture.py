@@ -34,7 +34,8 @@ def texture_reference(image: Any, uv: Any, filter: str = "linear", wrap: str = "
     else:
         texel, t = np.divmod(position - 0.5, 1)
         steps = np.array([(0, 0), (1, 0), (0, 1), (1, 1)])
-        result = sum(np.where(step, t, 1 - t).prod(axis=-1)[..., None] * fetch(texel + step, wrap) for step in steps)
+        shares = [np.where(step, t, 1 - t).prod(axis=-1)[..., None] * fetch(texel + step, wrap) for step in steps]
+        result = np.sum(shares, axis=0)
     result = np.where(finite, result, 0).astype(np.float32)
     return result[..., 0] if image.ndim == 2 else result
 

@@ -1,0 +1,144 @@
+import numpy as np
+import PIL.Image
+import pytest
+import trimesh
+
+import vkkit
+from vkkit.views.shading import shade_mesh
+
+SQUARE = """v 0 0 0
+v 1 0 0
+v 1 1 0
+v 0 1 0
+vt 0 0
+vt 1 0
+vt 1 1
+vt 0 1
+f 1/1 2/2 3/3 4/4
+"""
+RED_OVER_BLUE = PIL.Image.fromarray(np.uint8([[[255, 0, 0]], [[0, 0, 255]]]).repeat(8, 0).repeat(8, 1))
+
+
+def saved(folder, name, data):
+    (folder / name).write_bytes(data.encode() if isinstance(data, str) else data)
+    return folder / name
+
+
+def from_the_front(mesh, size=40):
+    camera = vkkit.Camera.frame(mesh.vertices, 0, 0, "+y", width=size, height=size)
+    return shade_mesh(mesh, camera.view_proj, (size, size)).numpy()
+
+
+@pytest.mark.parametrize(
+    "data",
+    [
+        SQUARE,
+        SQUARE.encode("utf-8-sig"),
+        SQUARE.encode("utf-16"),
+        ("# Würfel für café\n" + SQUARE).encode("cp1252"),
+        SQUARE.replace("\n", "\r\n"),
+        SQUARE.replace("\n", "\r"),
+        SQUARE.replace(" ", "\t"),
+        SQUARE.replace("\nv 1 1", "\n  v  1 1"),
+        SQUARE.replace("\n", " # a note\n"),
+        SQUARE.replace("2/2 ", "2/2 \\\n"),
+        SQUARE.replace("1/1 2/2 3/3 4/4", "-4/-4 -3/-3 -2/-2 -1/-1") + "v 9 9 9\nvt 9 9\n",
+    ],
+    ids=range(11),
+)
+def test_obj_as_people_save_it(tmp_path, data):
+    mesh = vkkit.load_mesh(saved(tmp_path, "square.OBJ", data))
+    assert mesh.vertices[mesh.triangles, :2].tolist() == [[[0, 0], [1, 0], [1, 1]], [[1, 1], [0, 1], [0, 0]]]
+    np.testing.assert_array_equal(mesh.uvs, mesh.vertices[:, :2] * [1, -1] + [0, 1])
+    assert mesh.normals is None
+    assert mesh.texture is None
+
+
+@pytest.mark.parametrize("route", ["material", "argument", "glb"])
+def test_a_texture_is_the_right_way_up(tmp_path, route):
+    RED_OVER_BLUE.save(tmp_path / "paint.png")
+    saved(tmp_path, "paint.mtl", "newmtl paint\nKd 1 1 1\nmap_Kd paint.png\n")
+    path = saved(tmp_path, "square.obj", "mtllib paint.mtl\nusemtl paint\n" * (route != "argument") + SQUARE)
+    if route == "glb":
+        path = saved(tmp_path, "square.glb", trimesh.load_scene(path).export(file_type="glb"))
+    mesh = vkkit.load_mesh(path, texture=tmp_path / "paint.png" if route == "argument" else None)
+    assert mesh.texture[0, 0].tolist() == [1, 0, 0]
+    assert from_the_front(mesh)[[14, 26], 20].argmax(axis=1).tolist() == [0, 2]
+
+
+def test_parts_keep_their_places_normals_and_textures(tmp_path):
+    scene = trimesh.Scene()
+    for x, color in (-1.5, "red"), (0.5, "blue"):
+        part = trimesh.load_mesh(saved(tmp_path, "square.obj", SQUARE))
+        part.visual = trimesh.visual.TextureVisuals(part.visual.uv, image=PIL.Image.new("RGB", (8, 8), color))
+        part.vertex_normals = np.tile([0, 0.6, 0.8], (4, 1))
+        scene.add_geometry(part, transform=[[1, 0, 0, x], [0, 0.75, 0, 0], [0, 0, 1, 0], [0, 0, 0, 1]])
+    mesh = vkkit.load_mesh(saved(tmp_path, "two.glb", scene.export(file_type="glb", include_normals=True)))
+    assert sorted(set(mesh.vertices[:, 0])) == [-1.5, -0.5, 0.5, 1.5]
+    np.testing.assert_allclose(mesh.normals, np.tile([0, 0.5**0.5, 0.5**0.5], (8, 1)), atol=1e-6)
+    assert from_the_front(mesh)[20, [8, 32]].argmax(axis=1).tolist() == [0, 2]
+
+
+@pytest.mark.parametrize("kind", ["ply", "stl", "stl_ascii", "glb"])
+def test_formats_whole_and_cut_short(tmp_path, kind):
+    sphere = trimesh.creation.icosphere(1)
+    data = sphere.export(file_type=kind)
+    mesh = vkkit.load_mesh(saved(tmp_path, "ball." + kind[:3], data))
+    np.testing.assert_allclose(mesh.vertices[mesh.triangles], sphere.triangles, atol=1e-6)
+    assert (np.sum(mesh.vertex_normals() * mesh.vertices, axis=1) > 0.9).all()
+    with pytest.raises(ValueError, match="cannot be read as " + kind[:3].upper()):
+        vkkit.load_mesh(saved(tmp_path, "cut." + kind[:3], data[: len(data) * 9 // 10]))
+
+
+def test_text_ply_cut_short(tmp_path):
+    lines = trimesh.creation.box().export(file_type="ply", encoding="ascii").splitlines(keepends=True)
+    with pytest.raises(ValueError, match="cut short"):
+        vkkit.load_mesh(saved(tmp_path, "cut.ply", b"".join(lines[:-3])))
+
+
+@pytest.mark.parametrize(
+    ("name", "data", "message"),
+    [
+        ("a.fbx", "", "reads .obj"),
+        ("a.obj", "", "no triangles"),
+        ("a.obj", "v 0 0 0\n", "no triangles"),
+        ("a.obj", SQUARE.replace("4/4", "5/4"), "cannot be read as OBJ"),
+        ("a.obj", SQUARE.replace("4/4", "-5/4"), "cannot be read as OBJ"),
+        ("a.gltf", "<html>", "cannot be read as GLTF"),
+    ],
+)
+def test_bad_files(tmp_path, name, data, message):
+    with pytest.raises(ValueError, match=message):
+        vkkit.load_mesh(saved(tmp_path, name, data))
+
+
+def test_missing_file(tmp_path):
+    with pytest.raises(FileNotFoundError):
+        vkkit.load_mesh(tmp_path / "none.obj")
+
+
+@pytest.mark.parametrize(
+    ("name", "triangles", "has"),
+    [
+        ("20mm-xyz-cube.stl", 260, []),
+        ("Fox.glb", 576, ["uvs", "texture"]),
+        ("negative_indices.obj", 12, ["normals", "uvs"]),
+        ("sphere_vnormals_bbe.ply", 768, ["normals"]),
+        ("spot_quadrangulated.obj", 5856, ["uvs"]),
+        ("spot_triangulated.obj", 5856, ["uvs"]),
+        ("suzanne.ply", 968, ["normals", "uvs"]),
+    ],
+)
+def test_samples(samples, name, triangles, has):
+    mesh = vkkit.load_mesh(samples / "meshes" / name)
+    assert len(mesh.triangles) == triangles
+    assert [part for part in ("normals", "uvs", "texture") if getattr(mesh, part) is not None] == has
+    picture = from_the_front(mesh)
+    assert picture[20, 20].any()
+    assert not picture[0, 0].any()
+
+
+def test_spot_has_brown_horns(samples):
+    mesh = vkkit.load_mesh(samples / "meshes/spot_triangulated.obj", texture=samples / "meshes/spot_texture.png")
+    red, green, blue = vkkit.texture(mesh.texture, mesh.uvs[mesh.vertices[:, 1].argmax()]).numpy()
+    assert 0.7 > red > 1.3 * green > 1.3 * blue
