@@ -12,6 +12,14 @@ from vkkit.tuning.tune import stage_keywords
 from vkkit.tuning.workload import Candidate, Workload
 
 
+def poisoned(values: np.ndarray) -> np.ndarray:
+    """Where the poison that checked outputs start with is still there. One byte is too little to tell."""
+    if values.itemsize not in (2, 4, 8):
+        return np.zeros(values.shape, bool)
+    bits = f"u{values.itemsize}"
+    return np.asarray(values.view(bits) == np.full(2, POISON, np.uint32).view(bits)[0])
+
+
 class Report:
     """True if the result was right. Otherwise `index` is the first wrong element of `got`, where there is one."""
 
@@ -26,10 +34,7 @@ class Report:
     @property
     def unwritten(self) -> int:
         """How many of the wrong elements still hold the poison that they started with."""
-        if self.got is None or self.wrong is None or self.got.itemsize not in (2, 4, 8):
-            return 0
-        bits = f"u{self.got.itemsize}"
-        return int((np.ravel(self.got[self.wrong]).view(bits) == np.full(2, POISON, np.uint32).view(bits)[0]).sum())
+        return 0 if self.got is None or self.wrong is None else int(poisoned(self.got[self.wrong]).sum())
 
     def __repr__(self) -> str:
         if self.ok:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 from vkkit.runtime import selection
 from vkkit.stages import tuned as file
 from vkkit.stages.stage import Stage
-from vkkit.tuning.results import Config
+from vkkit.tuning.results import Config, frozen
 from vkkit.tuning.sweep import Sweep
 
 
@@ -36,7 +36,7 @@ def apply(sweep: Sweep) -> Tuned:
 
 def tuned() -> list[Tuned]:
     """Every default that `sweep.apply()` has stored."""
-    return [Tuned(*problem, dict(config)) for problem, config in file.applied().items()]
+    return [Tuned(*problem, frozen(config)) for problem, config in file.applied().items()]
 
 
 def reset_tuned(which: Stage | str | Sweep | Tuned | None = None) -> list[Tuned]:

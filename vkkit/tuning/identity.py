@@ -163,7 +163,7 @@ def work_hash(commands: Sequence[Command], inputs: Collection[object]) -> str:
     """Of what commands ask of the device: shaders, grids, push constants, and tables other than the `inputs`."""
     varying = {*inputs, *(target.storage for command in commands for target in command.writes.values())}
     parts: list[Any] = []
-    tables = {}
+    tables: dict[object, Array] = {}
     for command in commands:
         used = [*command.reads.values(), *command.writes.values()]
         parts += [command.name, command.fingerprint, [getattr(one, "nbytes", 0) for one in used]]

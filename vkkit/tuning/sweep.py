@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import math
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -17,7 +17,7 @@ from vkkit.tuning.results import STATUSES, Config, Result, config_key, config_te
 
 if TYPE_CHECKING:
     from vkkit.tuning.defaults import Tuned
-    from vkkit.tuning.tune import Tuner
+    from vkkit.tuning.tune import Job
 
 DRIFT_WARNING = 0.05
 
@@ -35,7 +35,7 @@ class Sweep:
         self.axes = {str(name): [*map(frozen, values)] for name, values in dict(header["axes"]).items()}
         self.size = int(header["size"])  # how many configs the grid has
         self.grid: list[Config] = [frozen(dict(config)) for config in header["grid"]]  # empty if it is very large
-        self.tuner: Callable[[Mapping[str, Any]], Tuner] | None = None  # makes one for another grid on the same input
+        self.job: Job | None = None  # the stage and its input, unless this was loaded from a file
         self._numbered: dict[int, Result] = {}
 
     def add(self, record: store.Record) -> None:

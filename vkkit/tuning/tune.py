@@ -1,7 +1,6 @@
 """The autotuner. Candidates are compiled and checked a heat at a time, and then timed in turn on a warm device."""
 
 import datetime
-import functools
 import math
 import numbers
 import os
@@ -53,6 +52,10 @@ class Job:
             self.known.setdefault((sweep.identity, config_key(result.config)), []).append(result)
 
 
+def _ignore(doing: str) -> None:
+    pass
+
+
 class Tuner:
     """Fills in `sweep` when run. Setting `stopped`, from any thread, ends that after the round in flight."""
 
@@ -66,11 +69,11 @@ class Tuner:
         job.stage.resolve(self._workload.bound, fixed)  # a mistyped key is the call's fault, not a candidate's
         self._samples = job.samples or timing.default_samples(self._workload.device)
         self.sweep = Sweep(self._header())
-        self.sweep.tuner = functools.partial(Tuner, job)
+        self.sweep.job = job
         self.total = min(len(self._configs), job.trials or len(self._configs))
         self._writer = store.Writer(job.path, self.sweep.records)
         self._numbers = {config_key(config): number for number, config in enumerate(self._configs)}
-        self._report: Callable[[str], None] = lambda doing: None
+        self._report: Callable[[str], None] = _ignore
 
     def _header(self) -> store.Record:
         workload, stage, device = self._workload, self._job.stage, self._workload.device
@@ -104,7 +107,7 @@ class Tuner:
             "grid": self._configs if len(self._configs) <= _LISTED else [],
         }
 
-    def run(self, report: Callable[[str], None] = lambda doing: None) -> Sweep:
+    def run(self, report: Callable[[str], None] = _ignore) -> Sweep:
         """`report` hears what is being done, between candidates and between heats."""
         self._report = report
         try:
@@ -115,6 +118,7 @@ class Tuner:
                 self._writer.flush()  # nothing new was measured, but load_sweep should give this sweep
         finally:
             self._job.learn(self.sweep)
+            self._report = _ignore  # it refers back to this, and a cycle would hold the input on the device
         return self.sweep
 
     def _over(self, share: float = 1.0) -> bool:

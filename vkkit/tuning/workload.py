@@ -116,6 +116,7 @@ class Candidate:
             self.error, self.commands = error, []
             if isinstance(error, AssertionError) and issued:
                 self.result.status, self.result.reason = "wrong", str(error) or "An assertion in the check failed."
+                error.__traceback__ = None  # a cycle through this frame would hold its arrays
                 if not isinstance(error, checking.Mismatch):
                     workload.repair()
             elif isinstance(error, UnsupportedError | OutOfMemoryError):

@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import LogNorm, Normalize
-from matplotlib.figure import Figure
 from matplotlib.patches import Patch, Rectangle
 from matplotlib.ticker import NullLocator
 
-from vkkit.tuning.results import METRICS, Config, Result, config_text, device_label, metric_value, time_unit
+from vkkit.tuning.results import METRICS, Config, Result, config_text, metric_value, time_unit
 from vkkit.tuning.sweep import Sweep
+from vkkit.views.style import Figure, figure, literal, timed_on
 
 _LOOKS: dict[str, dict[str, Any]] = {
     "wrong": {"facecolor": "#f6b8b3", "edgecolor": "#c0281c", "hatch": "xx"},
@@ -21,8 +21,8 @@ _LOOKS: dict[str, dict[str, Any]] = {
     "unsupported": {"facecolor": "#e2e2e2", "edgecolor": "#8a8a8a", "hatch": "//"},
     "pending": {"facecolor": "white", "edgecolor": "#b5b5b5", "hatch": ".."},
 }
-_BEST = {"fill": False, "edgecolor": "#e0187a", "linewidth": 2.5}
-_TIED = {"fill": False, "edgecolor": "#e0187a", "linewidth": 1.2, "linestyle": "--"}
+_BEST: dict[str, Any] = {"fill": False, "edgecolor": "#e0187a", "linewidth": 2.5}
+_TIED: dict[str, Any] = {"fill": False, "edgecolor": "#e0187a", "linewidth": 1.2, "linestyle": "--"}
 _WORST_SHOWN = 8  # times the best; a few very slow cells would leave the rest one colour
 
 
@@ -67,10 +67,8 @@ class Cells:
         self._pending = {self._place(config) for config in sweep.pending if self._shows(config)}
         if not sweep.grid:
             self._pending = {(a, b) for a in sweep.axes.get(x or "", [None]) for b in sweep.axes.get(y or "", [None])}
-        places = [self._place(config) for config in sweep.grid if self._shows(config)] or [
-            *self.results,
-            *self._pending,
-        ]
+        places = [self._place(config) for config in sweep.grid if self._shows(config)]
+        places = places or [*self.results, *self._pending]
         if not places:
             raise ValueError(f"No config has {' and '.join(filter(None, (x, y)))} with {config_text(fixed)}.")
         self.xs, self.ys = _in_order(a for a, _ in places), _in_order(b for _, b in places)
@@ -103,7 +101,7 @@ class Cells:
         return [name for name in self.sweep.axes if any(len({r.config.get(name) for r in g}) > 1 for g in groups)]
 
 
-def _scale(values: np.ndarray, metric: str) -> tuple[float, str]:
+def scale_of(values: np.ndarray, metric: str) -> tuple[float, str]:
     known = values[np.isfinite(values)]
     if metric == "time":
         scale, unit = time_unit(float(known.min()) if known.size else 1e-3)
@@ -120,7 +118,7 @@ def number(value: float, _: Any = None) -> str:
 def draw(axes: Axes, cells: Cells, metric: str) -> None:
     """Cell (column, row) is centred on those coordinates. Brighter is faster, whatever the metric."""
     sweep, values = cells.sweep, cells.values(metric)
-    scale, label = _scale(values, metric)
+    scale, label = scale_of(values, metric)
     values = values / scale
     positive = values[values > 0]
     low, high = (positive.min(), positive.max()) if positive.size else (1, 1)
@@ -132,9 +130,9 @@ def draw(axes: Axes, cells: Cells, metric: str) -> None:
     if timed:
         bar.set_ticks(list(np.geomspace(low, norm.vmax or high, 5)))
         bar.ax.yaxis.set_minor_locator(NullLocator())
-    bar.formatter = bar.ax.yaxis.get_major_formatter()
 
-    ties, legend = sweep.ties, {}
+    ties = sweep.ties
+    legend: dict[str, Any] = {}
     for row, column in np.ndindex(values.shape):
         status, results, corner = cells.status(column, row), cells.at(column, row), (column - 0.5, row - 0.5)
         if status in _LOOKS:
@@ -151,25 +149,25 @@ def draw(axes: Axes, cells: Cells, metric: str) -> None:
         if status == "ok" and any(result.status == "wrong" for result in results):
             (legend["hides a wrong result"],) = axes.plot(column + 0.38, row + 0.3, "X", color="#e03020", mec="white")
 
-    for axis, name, ticks in [(axes.xaxis, cells.x, cells.xs), (axes.yaxis, cells.y, cells.ys)]:
+    for axis, name, ticks in [(axes.xaxis, cells.x or "", cells.xs), (axes.yaxis, cells.y or "", cells.ys)]:
         step = 1 + len(ticks) // 24
         axis.set_ticks(range(0, len(ticks) * bool(name), step), map(str, ticks[::step] * bool(name)), parse_math=False)
-        axis.set_label_text(name or "", parse_math=False)
-    axes.grid(False)
-    notes = [config_text(cells.fixed)] * bool(cells.fixed) + [f"best over {', '.join(cells.folded)}"] * bool(
-        cells.folded
-    )
-    lines = [f"{sweep.stage}({sweep.inputs})" + ", unchecked" * (not sweep.checked)]
-    lines += [device_label(sweep.device, sweep.software), "; ".join(notes)]
-    axes.set_title("\n".join(filter(None, lines)), size=10, parse_math=False)
+        axis.set_label_text(name, parse_math=False)
+    notes = [config_text(cells.fixed)] if cells.fixed else []
+    notes += [f"best over {', '.join(cells.folded)}"] if cells.folded else []
+    notes += [] if sweep.checked else ["unchecked"]
+    lines = [literal(f"{sweep.stage}({sweep.inputs})"), literal("; ".join(notes))]
+    axes.set_title("\n".join(filter(None, [*lines, timed_on(sweep.device, sweep.software)])), size=9.5)
     if legend:
         names = sorted(legend)
         axes.figure.legend([legend[name] for name in names], names, loc="outside lower center", ncols=4, frameon=False)
 
 
+def size_of(cells: Cells) -> tuple[float, float]:
+    return min(max(2.4 + 0.65 * len(cells.xs), 8), 11), min(max(2 + 0.34 * len(cells.ys), 3), 8)
+
+
 def heatmap(cells: Cells, metric: str) -> Figure:
-    figure = Figure(
-        (np.clip(2.4 + 0.65 * len(cells.xs), 6, 11), np.clip(2 + 0.36 * len(cells.ys), 3, 8)), layout="constrained"
-    )
-    draw(figure.add_subplot(), cells, metric)
-    return figure
+    picture, axes = figure(size=size_of(cells))
+    draw(axes, cells, metric)
+    return picture

@@ -1,13 +1,13 @@
 """HTML for results in a notebook. All text is escaped, and nothing here needs Vulkan."""
 
 import base64
-import io
 from collections.abc import Iterable, Sequence
 from html import escape
 from typing import Any
 
 from vkkit.tuning.results import Result, duration
 from vkkit.tuning.sweep import Sweep
+from vkkit.views.style import png
 
 _ROWS = 5  # of the fastest results, and of those that are not ok
 
@@ -47,6 +47,4 @@ def sweep_html(sweep: Sweep) -> str:
 def report_html(text: str, figure: Any) -> str:
     if figure is None:
         return text_html(text)
-    png = io.BytesIO()
-    figure.savefig(png, format="png")
-    return f'{text_html(text)}<img src="data:image/png;base64,{base64.b64encode(png.getvalue()).decode()}">'
+    return f'{text_html(text)}<img src="data:image/png;base64,{base64.b64encode(png(figure)).decode()}">'

@@ -1,0 +1,219 @@
+"""Resuming from a file, and never being answered from a stale one."""
+
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from tuning.toys import DOUBLE, OFF_BY_ONE, UNCOMPILED, X, doubler
+
+import vkkit
+from vkkit.tuning import store
+from vkkit.tuning.workload import Candidate
+
+SPACE = {"local_size": [32, 64, 1 << 16], "FAULT": [0, OFF_BY_ONE, UNCOMPILED]}
+
+
+@pytest.fixture
+def path(tmp_path):
+    return tmp_path / "new folder" / "sweep.jsonl"
+
+
+@pytest.fixture
+def timed(monkeypatch):
+    """The configs that get as far as being timed."""
+    configs, batch = [], Candidate.batch
+    monkeypatch.setattr(Candidate, "batch", lambda self: configs.append(self.result.config) or batch(self))
+    return configs
+
+
+def contents(sweep):
+    return {str(result.config): (result.status, result.reason, result.times) for result in sweep.results}
+
+
+def test_running_again_measures_and_writes_nothing(path, timed):
+    first = vkkit.tune(doubler(), X, space=SPACE, store=path)
+    written, timed[:] = path.read_bytes(), []
+    path.chmod(0o444)
+    again = vkkit.tune(doubler(), vkkit.array(X), space=SPACE, store=str(path))
+    assert contents(first) == contents(again) == contents(vkkit.load_sweep(path))
+    assert (timed, path.read_bytes()) == ([], written)
+
+
+def test_a_wider_grid_keeps_the_old_samples_and_a_narrower_one_is_the_latest(path):
+    first = vkkit.tune(doubler(), X, space={"local_size": [32]}, store=path).results[0]
+    wider = vkkit.tune(doubler(), X, space={"local_size": [64, 32]}, store=path)
+    assert next(r for r in wider.results if r.config == first.config).times[: len(first.times)] == first.times
+    vkkit.tune(doubler(), X, space={"local_size": [64]}, store=path)
+    assert [vkkit.load_sweep(path, index).axes["local_size"] for index in (0, 1, -1)] == [[32], [64, 32], [64]]
+
+
+def test_ctrl_c_keeps_the_finished_rounds(path, monkeypatch):
+    append = store.append
+
+    def interrupting(file, records):
+        append(file, records)
+        if file.read_text().count('"round"') == 2:
+            raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch:
+        patch.setattr(store, "append", interrupting)
+        with pytest.raises(KeyboardInterrupt) as caught:
+            vkkit.tune(doubler(), X, store=path)
+    kept = vkkit.load_sweep(path)
+    assert contents(kept) == contents(caught.value.sweep)
+    assert [len(result.times) for result in kept.results] == [2, 2]
+    for old, new in zip(kept.results, vkkit.tune(doubler(), X, store=path).results, strict=True):
+        assert new.times[:2] == old.times
+        assert len(new.times) >= 5
+
+
+def test_another_process_resumes_after_one_that_died_in_mid_line(path, timed):
+    code = f"""
+import os, vkkit
+from tuning.toys import X, doubler
+from vkkit.tuning import store
+append = store.append
+def dying(file, records):
+    append(file, records)
+    if file.read_text().count('"round"') == 3:
+        os.truncate(file, file.stat().st_size - 20)
+        os._exit(9)
+store.append = dying
+vkkit.tune(doubler(), X, store={str(path)!r})
+"""
+    folders = os.pathsep.join([str(Path(__file__).parents[1]), os.environ.get("PYTHONPATH", "")])
+    assert subprocess.run([sys.executable, "-c", code], env=os.environ | {"PYTHONPATH": folders}).returncode == 9
+    before = vkkit.load_sweep(path).results[0].times
+    resumed = vkkit.tune(doubler(), X, store=path)
+    assert len(before) == 2
+    assert resumed.results[0].times[:2] == before
+    assert contents(vkkit.load_sweep(path)) == contents(resumed)
+
+
+def test_a_config_that_lost_the_device_is_not_run_again(path, monkeypatch):
+    def lose(self, batch, output):
+        raise vkkit.DeviceLostError("gone")
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Candidate, "_run", lose)
+        with pytest.raises(vkkit.DeviceLostError, match="local_size=32"):
+            vkkit.tune(doubler(), X, store=path)
+    assert [result.status for result in vkkit.tune(doubler(), X, store=path).results] == ["failed", "ok"]
+
+
+def test_a_changed_include_is_measured_anew_and_the_old_results_stay(path, tmp_path, timed):
+    include, file = tmp_path / "body.glsl", tmp_path / "double.comp"
+    include.write_text(DOUBLE)
+    file.write_text('#include "body.glsl"\n')
+    stage = doubler(file)
+    first = vkkit.tune(stage, X, store=path)
+    include.write_text(DOUBLE.replace("factor * src", "3u * src"))
+    assert {result.status for result in vkkit.tune(stage, X, store=path).results} == {"wrong"}
+    assert contents(vkkit.load_sweep(path, 0)) == contents(first)
+    include.write_text(DOUBLE)
+    timed.clear()
+    assert contents(vkkit.tune(stage, X, store=path)) == contents(first)
+    assert not timed
+
+
+CELL = """
+import numpy as np, vkkit
+LIMIT, settings, calls = 1000, {"factor": 2}, []
+table = vkkit.array(np.uint32([1, 2]))
+
+def size_of(x):
+    return min(x.size, LIMIT)
+
+class Helper:
+    def output(self, x):
+        return vkkit.zeros(x.shape, x.dtype)
+
+def make(spare):
+    count = 0
+    @vkkit.stage(check=lambda result, expected: len(result) > 0)
+    def mine(x, note=0, *, config):
+        nonlocal count
+        count += 1
+        calls.append(count)
+        y = Helper().output(x)
+        table.copy()
+        kernel(src=x.view("u4"), dst=y.view("u4"), n=size_of(x), factor=settings["factor"], threads=x.size + spare)
+        return y
+    return mine
+
+mine = make(0)
+"""
+
+
+def run_cell(path, text=CELL, x=X, **arguments):
+    namespace = {"kernel": vkkit.kernel(DOUBLE)}
+    exec(compile(text, f"/cells/{abs(hash(text))}.py", "exec"), namespace)
+    sweeps = [vkkit.tune(namespace["mine"], x, store=path, samples=1, **arguments) for _ in range(2)]
+    assert sweeps[0].results[0].status == "ok"
+    assert contents(sweeps[0]) == contents(sweeps[1]), "its own counters are not part of its code"
+    return contents(sweeps[0])
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ("return y", "return y.reshape(-1)"),
+        ("min(x.size, LIMIT)", "min(LIMIT, x.size)"),
+        ("1000,", "2000,"),
+        ("zeros(x.shape", "zeros(x.full_shape"),
+        ("make(0)", "make(1)"),
+        ('"factor": 2', '"factor": 3'),
+        ("[1, 2]", "[1, 3]"),
+        ("> 0", "> 1"),
+    ],
+)
+def test_changed_code_is_measured_anew(path, timed, old, new):
+    run_cell(path)
+    timed.clear()
+    run_cell(path, "# a comment, and other line numbers\n" + CELL)
+    assert not timed
+    run_cell(path, CELL.replace(old, new))
+    assert timed
+
+
+@pytest.mark.parametrize(
+    "change", [{"x": X[:-1]}, {"x": X.reshape(2, -1)}, {"x": X.view("i4")}, {"x": X[::-1]}, {"note": 1}, {"note": 0.0}]
+)
+def test_a_changed_input_is_measured_anew(path, timed, change):
+    run_cell(path)
+    timed.clear()
+    run_cell(path, **change)
+    assert timed
+
+
+def test_a_changed_driver_or_tolerance_is_measured_anew(path, device, monkeypatch):
+    identities = {vkkit.tune(doubler(rtol=rtol), X, store=path, samples=1).identity for rtol in (0.1, 0.1, 0.2)}
+    monkeypatch.setattr(device, "driver", "newer")
+    assert len(identities | {vkkit.tune(doubler(rtol=0.1), X, store=path, samples=1).identity}) == 3
+
+
+@pytest.mark.parametrize("text", ["my notes\n", '{"a": 1}\n', "[1]\n", json.dumps({"type": "sweep", "format": 2})])
+def test_a_file_of_another_kind_is_refused_and_left_alone(tmp_path, text):
+    file = tmp_path / "notes"
+    file.write_text(text)
+    for use in (vkkit.load_sweep, lambda file: vkkit.tune(doubler(), X, store=file)):
+        with pytest.raises(ValueError, match=r"not a vkkit sweep|newer vkkit"):
+            use(file)
+    assert file.read_text() == text
+
+
+def test_a_full_disk_costs_a_warning(path, monkeypatch):
+    def refuse(file, records):
+        raise OSError("No space left on device")
+
+    with monkeypatch.context() as patch:
+        patch.setattr(store, "append", refuse)
+        with pytest.warns(UserWarning, match="No space left"):
+            sweep = vkkit.tune(doubler(), X, store=path)
+    sweep.save(path)
+    assert contents(vkkit.load_sweep(path)) == contents(sweep)
+    assert np.isfinite(sweep.ranking[0].median)

@@ -1,0 +1,249 @@
+import gc
+import types
+
+import numpy as np
+import pytest
+from tuning.toys import DOUBLE, OFF_BY_ONE, UNCOMPILED, UNWRITTEN, X, doubler
+
+import vkkit
+from vkkit.runtime.program import Program
+from vkkit.tuning import tune as tuner
+
+INCREMENT = """
+#include "lib/core.glsl"
+layout(local_size_x = 64, local_size_x_id = 0) in;
+UPDATES(Values, uint, 4);
+layout(push_constant) uniform Arguments { Values x; uint n; };
+void main() { if (gl_GlobalInvocationID.x < n) x.at[gl_GlobalInvocationID.x] += 1u; }
+"""
+
+
+def statuses(sweep, key):
+    return {result.config[key]: result.status for result in sweep.results}
+
+
+def test_every_kind_of_failure_gets_its_status_and_the_sweep_goes_on():
+    space = {"FAULT": [UNWRITTEN, UNCOMPILED, 0, OFF_BY_ONE], "local_size": [64, 1 << 16]}
+    sweep = vkkit.tune(doubler(), X, space=space)
+    found = {(result.config["FAULT"], result.config["local_size"]): result for result in sweep.results}
+    assert len(found) == 8
+    assert sweep.best == {"FAULT": 0, "local_size": 64}
+    for place, status, reason in [
+        ((UNWRITTEN, 64), "wrong", "result[77]"),
+        ((OFF_BY_ONE, 64), "wrong", "result[100] is 201, but should be 200"),
+        ((UNCOMPILED, 64), "failed", "this does not compile"),
+        ((0, 1 << 16), "unsupported", "65,536 threads"),
+    ]:
+        assert (found[place].status, found[place].times) == (status, [])
+        assert reason in found[place].reason
+    assert min(found[0, 64].times) > 0
+
+
+def test_no_best_when_nothing_is_ok():
+    sweep = vkkit.tune(doubler(), X, space={"FAULT": [OFF_BY_ONE]})
+    for use in (lambda: sweep.best, sweep.apply):
+        with pytest.raises(vkkit.Error, match=r"no best.*should be 200"):
+            use()
+
+
+def test_configs_of_several_variants_can_be_passed_back():
+    sweep = vkkit.tune(vkkit.scan, X, exclusive=True, space={"variant": ["lookback", "blocks"], "items": [np.int64(8)]})
+    assert statuses(sweep, "variant") == {"lookback": "ok", "blocks": "ok"}
+    assert sweep.inputs == "uint32[1000], exclusive=True"
+    for result in sweep.results:
+        np.testing.assert_array_equal(vkkit.scan(X, config=result.config), X.cumsum())
+
+
+def test_where_fixed_keys_and_repeated_values():
+    space = {"local_size": [32, 64, 32, 128]}
+    sweep = vkkit.tune(doubler(), X, space=space, config={"FAULT": 0}, where=lambda c: c["local_size"] < 128)
+    assert [result.config for result in sweep.results] == [{"local_size": size, "FAULT": 0} for size in (32, 64)]
+
+
+def test_leaders_are_timed_again(monkeypatch):
+    """Local size 16 is lucky at first. Each sample here is looked up by the shader that the batch runs."""
+    script = {16: scripted([1.0] * 3, 3.0), 32: scripted([], 2.0), 64: scripted([], 2.01)}
+    script[128] = scripted([], 9.0)
+
+    def batch(candidate):
+        return types.SimpleNamespace(sample=script[candidate.result.config["local_size"]].__next__)
+
+    monkeypatch.setattr(tuner.Candidate, "batch", batch)
+    monkeypatch.setattr(tuner.timing, "_RETRIES", 0)
+    sweep = vkkit.tune(doubler(), X, space={"local_size": list(script)}, samples=3)
+    assert [len(result.times) for result in sweep.results] == [12, 12, 12, 3]
+    assert [result.config["local_size"] for result in sweep.ties] == [32, 64]
+
+
+def scripted(first, then):
+    yield from first
+    while True:
+        yield then
+
+
+def test_overwritten_inputs_are_restored_for_every_run():
+    kernel, seen = vkkit.kernel(INCREMENT), []
+
+    @vkkit.stage(space={"local_size": [32, 64, 128]}, reference=lambda x: x + 1)
+    def increment(x, *, config):
+        kernel(x=x, n=x.size, threads=x.size, config=config)
+        seen.append(x)
+        return x
+
+    x = vkkit.array(X)
+    assert set(statuses(vkkit.tune(increment, x), "local_size").values()) == {"ok"}
+    np.testing.assert_array_equal(x, X)
+    for private in seen:  # after hundreds of timed runs
+        np.testing.assert_array_equal(private, X + 1)
+
+
+def test_a_write_past_the_end_is_wrong():
+    kernel = vkkit.kernel(INCREMENT)
+
+    @vkkit.stage(space={"extra": [1, 0]}, reference=lambda x: x + 1)
+    def increment(x, *, config):
+        y = x.copy()
+        kernel(x=y, n=x.size + config["extra"], threads=x.size + 1)
+        return y
+
+    sweep = vkkit.tune(increment, X)
+    assert statuses(sweep, "extra") == {1: "wrong", 0: "ok"}
+    assert "past the end" in sweep.results[0].reason
+
+
+def test_an_output_kept_between_calls_does_not_carry_the_answer_over():
+    kernel, kept = vkkit.kernel(DOUBLE), vkkit.empty(len(X), np.uint32)
+
+    @vkkit.stage(space={"n": [1000, 0]}, reference=lambda x: 2 * x)
+    def double(x, *, config):
+        kernel(src=x, dst=kept, n=config["n"], factor=2, threads=x.size)
+        return kept
+
+    assert statuses(vkkit.tune(double, X), "n") == {1000: "ok", 0: "wrong"}
+
+
+def test_tuples_device_lengths_readbacks_and_names_like_the_tuners():
+    @vkkit.stage(space={"unused": [1, 2]}, reference=lambda pair, samples, store=1: pair[0][:store].cumsum())
+    def odd(pair, samples, store=1, *, config):
+        assert pair[0].shape == (store,)  # a read-back
+        return vkkit.scan(pair[0])
+
+    pair = vkkit.array(X).with_count(vkkit.array(np.uint32(9))), vkkit.array(X)
+    sweep = vkkit.tune(odd, pair, X, arguments={"store": 9}, samples=2)
+    assert statuses(sweep, "unused") == {1: "ok", 2: "ok"}
+    with pytest.raises(TypeError, match="arguments="):
+        vkkit.tune(odd, pair, samples=X)
+
+
+def test_the_reference_runs_once_and_large_wrong_results_are_still_caught():
+    calls = []
+    stage = doubler(reference=lambda x: calls.append(1) or 2 * x)
+    sweep = vkkit.tune(stage, np.arange(1 << 19, dtype=np.uint32), space={"FAULT": [0, UNWRITTEN, 4]}, samples=1)
+    assert statuses(sweep, "FAULT") == {0: "ok", UNWRITTEN: "wrong", 4: "ok"}
+    assert calls == [1]
+
+
+def test_memory_is_bounded_and_given_back(device, unguarded, monkeypatch):
+    x, peaks, run = np.zeros(1 << 19, np.uint32), [], Program.run
+
+    @vkkit.stage(space={"unused": range(1, 41)}, reference=lambda x: x)
+    def copy(x, *, config):
+        return x.copy()
+
+    vkkit.measure(copy, x)
+    gc.collect()
+    before = device.memory().used
+    monkeypatch.setattr(tuner, "HEAT_BYTES", {"other": 4 * x.nbytes})
+    monkeypatch.setattr(Program, "run", lambda self: peaks.append(device.pool.usage()[0]) or run(self))
+    sweep = vkkit.tune(copy, x, samples=1)
+    assert len(sweep.ranking) == 40
+    assert max(peaks) - before < 12 * x.nbytes
+    device.synchronize()
+    assert device.memory().used - before < x.nbytes
+
+
+def test_a_candidate_that_fits_only_alone_is_tried_alone():
+    refusals = [vkkit.OutOfMemoryError("full")]
+
+    @vkkit.stage(space={"k": [1, 2, 3]}, reference=lambda x: x)
+    def copy(x, *, config):
+        if config["k"] == 3 or (config["k"] == 2 and refusals and refusals.pop()):
+            raise vkkit.OutOfMemoryError("full")
+        return x.copy()
+
+    assert statuses(vkkit.tune(copy, X), "k") == {1: "ok", 2: "ok", 3: "unsupported"}
+
+
+def test_budgets():
+    @vkkit.stage(space={"a": range(1, 101), "b": range(1, 101)}, reference=lambda x: x)
+    def copy(x, *, config):
+        return x.copy()
+
+    sweep = vkkit.tune(copy, X, trials=13, samples=1)
+    assert (len(sweep.results), sweep.size) == (13, 10_000)
+    assert "9,987 pending" in repr(sweep)
+    assert len(vkkit.tune(copy, X, budget=1e-9).ranking) == 1
+
+
+def test_an_empty_input_and_a_stage_without_a_reference():
+    assert vkkit.tune(doubler(), X[:0]).best["FAULT"] == 0
+    with pytest.warns(UserWarning, match="no reference"):
+        assert "not checked" in repr(vkkit.tune(doubler(reference=None), X))
+
+
+def test_the_progress_bar(capsys):
+    vkkit.tune(doubler(), X, progress=True)
+    assert "/2" in capsys.readouterr().err
+    vkkit.tune(doubler(), X, progress=False)
+    assert not capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("keywords", "error", "message"),
+    [
+        ({"space": {"locl_size": [1]}}, ValueError, "Did you mean 'local_size'"),
+        ({"space": {"local_size": []}}, ValueError, "no values"),
+        ({"space": [64]}, TypeError, "dict of lists"),
+        ({"space": {"FAULT": [object()]}}, TypeError, "numbers, strings"),
+        ({"space": {"FAULT": range(10**6), "local_size": range(10**6)}}, ValueError, "limit"),
+        ({"space": {"FAULT": [0]}, "config": {"FAULT": 0}}, ValueError, "both"),
+        ({"config": {"nonsense": 1}}, ValueError, "no config key"),
+        ({"where": lambda config: False}, ValueError, "rules out all"),
+        ({"where": "FAULT == 0"}, TypeError, "function"),
+        ({"trials": 0}, ValueError, "more than 0"),
+        ({"budget": "1 min"}, TypeError, "seconds"),
+        ({"budget": float("nan")}, ValueError, "more than 0"),
+        ({"samples": 2.5}, TypeError, "whole number"),
+        ({"bogus": 1}, TypeError, "bogus"),
+    ],
+)
+def test_bad_arguments(keywords, error, message):
+    with pytest.raises(error, match=message):
+        vkkit.tune(doubler(), X, **keywords)
+
+
+def test_not_a_stage_and_not_inside_a_recording():
+    with pytest.raises(TypeError, match="takes a stage"):
+        vkkit.tune(np.sort, X)
+    with pytest.raises(vkkit.Error, match="outside the block"), vkkit.record():
+        vkkit.tune(doubler(), X)
+
+
+def test_apply_list_and_undo():
+    used = []
+
+    @vkkit.stage(space={"size": [(1, 1), (2, 4)]}, reference=lambda x: x)
+    def copy(x, *, config):
+        used.append(tuple(config["size"]))
+        return x.copy()
+
+    sweep = vkkit.tune(copy, X, space={"size": [(2, 4)]})
+    for which in (copy, "copy", sweep, None, "entry"):
+        entry = sweep.apply()
+        assert vkkit.tuned() == [entry]
+        copy(X), copy(X[:100]), copy(X.astype(np.int32))
+        assert used[-3:] == [(2, 4), (1, 1), (1, 1)]
+        assert vkkit.reset_tuned(vkkit.scan) == []
+        assert vkkit.reset_tuned(entry if which == "entry" else which) == [entry]
+        copy(X)
+        assert (used[-1], vkkit.tuned()) == ((1, 1), [])

@@ -1,0 +1,146 @@
+import threading
+
+import pytest
+from tuning.toys import X, doubler, made_up, product
+
+import vkkit
+from vkkit.tuning import tune
+from vkkit.views.literals import grid_text, parse_grid
+
+pytest.importorskip("anywidget")
+
+
+def two_variants():
+    grid = product(variant=["p"], a=[1, 2], b=[1, 3], c=[1, 5]) + product(variant=["q"], a=[1, 2], d=[1, 2])
+
+    def outcome(config):
+        if config["variant"] == "q":
+            return "wrong" if config["d"] == 2 else 100.0
+        return float(config["a"] * config["b"] * config["c"])
+
+    return made_up(grid, outcome, reason="<script>")
+
+
+def test_the_menus_steer_the_cells():
+    explorer = two_variants().explore()
+    assert (explorer.variant.value, explorer.x.value, explorer.y.value, list(explorer.fixed)) == ("p", "a", "b", ["c"])
+    assert explorer.cells.values("time").tolist() == [[1, 2], [3, 6]]
+    explorer.fixed["c"].value = "5"
+    assert explorer.cells.values("time").tolist() == [[5, 10], [15, 30]]
+    explorer.x.value = "b"
+    assert explorer.cells.values("time").tolist() == [[5, 15], [10, 30]]
+    before, explorer.metric.value = explorer.picture.value, "copy"
+    assert explorer.picture.value != before
+    assert explorer.figure.axes[0].images[0].get_array()[0, 0] == pytest.approx(100 * 8000 / 5 / 8e9)
+    explorer.variant.value = "q"
+    assert (explorer.cells.x, explorer.cells.y, explorer.fixed, explorer.error) == ("a", "d", {}, None)
+    explorer.pick(1, 2)
+    assert [result.status for result in explorer.picked] == ["wrong"]
+    assert "&lt;script&gt;" in explorer.details.value
+    explorer.close()
+
+
+def test_a_click_picks_a_cell_and_other_sweeps_are_a_menu_away():
+    explorer = two_variants().explore(made_up(product(k=[1, 2]), lambda config: 1.0, "Laptop"))
+    assert explorer.picked[0].median == 1
+    heat, _, _ = explorer.figure.axes
+    x, y = (heat.transData - explorer.figure.transFigure).transform((1.2, 0.7))
+    explorer.picture._handle_custom_msg({"x": x, "y": y}, [])
+    assert [result.config for result in explorer.picked] == product(variant=["p"], a=[2], b=[3], c=[1, 5])
+    assert list(explorer.figure.axes[1].lines[-1].get_ydata()) == [6, 6, 6]
+    explorer.source.value = 1
+    assert (explorer.cells.sweep.device, explorer.cells.x, explorer.cells.y) == ("Laptop", "k", None)
+    explorer.start()
+    explorer.wait()
+    assert "no input" in explorer.message.value
+
+
+def test_an_edited_grid_is_swept_and_errors_show(tmp_path):
+    first = vkkit.tune(doubler(), X, store=tmp_path / "sweep.jsonl")
+    explorer = first.explore()
+    assert explorer.grid.value == "local_size: 32, 64\nFAULT: 0"
+    for text, message in [("nonsense", "one line"), ("local_sise: 1", "Did you mean")]:
+        explorer.grid.value = text
+        explorer.start_button.click()
+        assert explorer.wait() is first
+        assert message in explorer.message.value
+    explorer.grid.value = "local_size: 32, 64, 65536\nFAULT = [0, 3]"
+    explorer.start_button.click()
+    second = explorer.wait()
+    assert (explorer.error, explorer.start_button.disabled) == (None, False)
+    assert [[explorer.cells.status(column, row) for column in range(3)] for row in range(2)] == [
+        ["ok", "ok", "unsupported"],
+        ["wrong", "wrong", "unsupported"],
+    ]
+    assert second.results[0].times[:5] == first.results[0].times[:5]
+    assert len(vkkit.load_sweep(tmp_path / "sweep.jsonl").results) == 6
+
+
+def test_the_heatmap_fills_as_it_goes_and_stopping_keeps_it(monkeypatch):
+    reached, go_on = threading.Event(), threading.Event()
+
+    @vkkit.stage(space={"k": [1]}, reference=lambda x: x)
+    def copy(x, *, config):
+        if config["k"] == 4:
+            reached.set()
+            assert go_on.wait(60)
+        return x.copy()
+
+    monkeypatch.setattr(tune, "HEAT_SIZE", 2)
+    explorer = vkkit.tune(copy, X).explore()
+    explorer.grid.value = "k: 1, 2, 3, 4, 5, 6"
+    explorer.start_button.click()
+    assert reached.wait(60)
+    assert [explorer.cells.status(column, 0) for column in range(6)] == ["ok"] * 3 + ["pending"] * 3
+    explorer.stop_button.click()
+    go_on.set()
+    assert explorer.wait().pending == [{"k": 5}, {"k": 6}]
+    explorer.start_button.click()
+    assert explorer.wait().pending == []
+
+
+def test_a_variants_own_grid_can_be_put_in_the_editor():
+    explorer = vkkit.tune(vkkit.scan, X, space={"variant": ["lookback"], "items": [8]}).explore()
+    explorer.preset.value = "blocks"
+    assert parse_grid(explorer.grid.value) == vkkit.scan.variants["blocks"]
+
+
+def test_grids_survive_the_editor():
+    grid = {"sort.groups": [1, -2, 0.5], "t": [(8, 8), None, True], "s": ["plain", "8", "a, b", "None", ""]}
+    assert parse_grid(grid_text(grid)) == grid
+
+
+@pytest.mark.browser
+def test_the_explorer_in_jupyterlab(tmp_path):
+    from browser import jupyterlab
+    from playwright.sync_api import expect
+
+    cells = [
+        "%load_ext vkkit\nimport numpy as np, vkkit",
+        "x = np.arange(1 << 14, dtype=np.uint32)\nspace = {'local_size': [64, 128], 'items': [8]}",
+        "explorer = vkkit.tune(vkkit.scan, x, space=space).explore()\nexplorer",
+    ]
+    expect.set_options(timeout=120_000)
+    with jupyterlab(tmp_path, cells) as lab:
+        lab.run_all()
+        output = lab.output(2)
+        output.locator("textarea").fill("local_size: 64, 128\nitems: 8, 9")
+        output.get_by_role("button", name="Start").click()
+        expect(output).to_contain_text("4 configs: 2 ok, 2 unsupported")
+        expect(output.get_by_role("button", name="Start")).to_be_enabled()
+
+        image = output.locator("img:visible")
+        box = image.bounding_box()
+        image.click(position={"x": 0.45 * box["width"], "y": 0.25 * box["height"]})
+        expect(output).to_contain_text("Picked local_size=128, items=9")
+        expect(output).to_contain_text("must be a multiple of 4")
+
+        before = image.get_attribute("src")
+        output.get_by_label("metric").select_option("GB/s")
+        expect(image).not_to_have_attribute("src", before)
+        lab.run("assert 'GB/s' in explorer.figure.axes[2].get_ylabel()")
+
+        output.locator("textarea").fill("<b>bold</b>")
+        output.get_by_role("button", name="Start").click()
+        expect(output).to_contain_text("got '<b>bold</b>'")
+        assert "image/png" in lab.save()["cells"][2]["outputs"][-1]["data"]

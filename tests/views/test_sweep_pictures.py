@@ -1,0 +1,116 @@
+"""Heatmaps, comparisons and differences."""
+
+import numpy as np
+import pytest
+from tuning.toys import OFF_BY_ONE, UNWRITTEN, X, doubler, made_up, product
+
+import vkkit
+from vkkit.views.heatmap import Cells
+from vkkit.views.style import png
+
+
+def outcome(config):
+    special = {(1, 30): "wrong", (2, 30): "unsupported", (4, 30): None}
+    return special.get((config["a"], config["b"]), 1e-3 * config["a"] * config["b"] / config["c"])
+
+
+GRID = [config for config in product(a=[4, 1, 2], b=[10, 20, 30], c=[1, 2]) if (config["a"], config["b"]) != (4, 20)]
+SWEEP = made_up(GRID, outcome)
+
+
+def test_cells_minimise_or_fix_the_other_axes():
+    axes = SWEEP.heatmap("a", "b").axes[0]
+    np.testing.assert_allclose(axes.images[0].get_array().filled(0), [[5, 10, 20], [10, 20, 0], [0, 0, 0]])
+    assert [label.get_text() for label in axes.get_xticklabels()] == ["1", "2", "4"]
+    assert "best over c" in axes.get_title()
+    np.testing.assert_allclose(SWEEP.heatmap("b", "a", c=1).axes[0].images[0].get_array()[0, :2], [10, 20])
+    assert Cells(SWEEP, "a", "b", {}).values("GB/s")[0, 0] == pytest.approx(8000 / 5e-3 / 1e9)
+
+
+def test_cells_that_have_no_time_look_different():
+    cells = Cells(SWEEP, "a", "b", {})
+    assert [cells.status(column, 2) for column in range(3)] == ["wrong", "unsupported", "pending"]
+    assert cells.status(2, 1) == ""
+    picture = SWEEP.heatmap("a", "b")
+    assert len({patch.get_hatch() for patch in picture.axes[0].patches} - {None}) == 3
+    assert {text.get_text() for text in picture.legends[0].texts} == {"best", "wrong", "unsupported", "pending"}
+
+
+def test_only_the_variants_that_have_both_axes_count():
+    grid = product(variant=["p"], a=[1, 2], b=[1, 2]) + product(variant=["q"], a=[1, 3], c=[1, 2])
+    sweep = made_up(grid, lambda config: 2.0 if config["variant"] == "p" else 1.0)
+    assert Cells(sweep, "a", "b", {}).values("time").tolist() == [[2, 2], [2, 2]]
+    assert (Cells(sweep, None, None, {"variant": "q"}).y, Cells(sweep, "a", "c", {}).xs) == ("c", [1, 3])
+    with pytest.raises(ValueError, match="No config has b and c"):
+        sweep.heatmap("b", "c")
+
+
+@pytest.mark.parametrize("metric", ["time", "copy"])
+@pytest.mark.parametrize(
+    "sweep",
+    [
+        made_up([{}], lambda config: 0.0),
+        made_up(product(a=[1, 2]), lambda config: "failed"),
+        made_up(product(**{"$a_": ["$\\x$", None, (1, 2)]}), lambda config: 1.0, device="$\\y$"),
+    ],
+)
+def test_odd_sweeps_draw(sweep, metric):
+    assert png(sweep.heatmap(metric=metric)).startswith(b"\x89PNG")
+
+
+@pytest.mark.parametrize(
+    ("args", "keywords", "message"),
+    [
+        (["z"], {}, "no axis 'z'"),
+        (["a", "a"], {}, "twice"),
+        ([], {"c": 3}, "no value 3"),
+        ([], {"metric": "x"}, "GB/s"),
+    ],
+)
+def test_bad_heatmap_arguments(args, keywords, message):
+    with pytest.raises(ValueError, match=message):
+        SWEEP.heatmap(*args, **keywords)
+
+
+def test_two_machines_side_by_side_and_software_is_labelled():
+    laptop = made_up(product(a=[1, 2, 4]), lambda config: 1 / config["a"], "<b>cpu", software=True)
+    picture = made_up(product(a=[1, 2, 4, 8]), lambda config: float(config["a"])).compare(laptop)
+    assert [list(line.get_ydata()) for line in picture.axes[0].lines[::2]] == [[1, 2, 4], [4, 2, 1]]
+    assert ["software" in text.get_text() for text in picture.legends[0].texts] == [False, True]
+    assert "software" in laptop.heatmap().axes[0].get_title()
+    assert "<b>" not in laptop._repr_html_()
+    with pytest.raises(ValueError, match="No config"):
+        laptop.compare(SWEEP)
+
+
+def test_a_comparison_has_bands_and_a_ceiling(device):
+    entries = {"right": doubler(), "bad": (doubler(), {"FAULT": OFF_BY_ONE})}
+    comparison = vkkit.compare(entries, X, sizes=[10, 1000], samples=3)
+    axes = comparison.figure().axes[0]
+    right, bad, ceiling = axes.lines
+    assert list(right.get_ydata()) == [one.metric("GB/s") for one in comparison.results["right"]]
+    assert bad.get_label() == "bad (wrong)"
+    np.testing.assert_allclose(ceiling.get_ydata(), comparison.copy_speed / 1e9)
+    assert len(axes.collections) == 2
+    assert ("software" in axes.get_title()) == device.software
+    assert png(comparison.figure("time"))
+    assert "<img" in comparison._repr_html_()
+
+
+def test_a_single_wrong_element_shows_in_a_large_result():
+    x = np.arange(1 << 20, dtype=np.uint32)
+    line, image = (vkkit.check(doubler(), one, config={"FAULT": UNWRITTEN}) for one in (x, x.reshape(1024, -1)))
+    whole, near = line.figure().axes
+    assert np.count_nonzero(whole.patches[0].get_data().values) == 1
+    assert list(near.lines[-1].get_xdata()) == [77]
+    assert image.figure().axes[0].images[0].get_array().sum() == 1
+    assert "<img" in line._repr_html_()
+    assert "<img" not in vkkit.check(doubler(), X)._repr_html_()
+
+
+def test_a_wrong_scalar_draws():
+    @vkkit.stage(reference=np.max)
+    def total(x, *, config):
+        return vkkit.reduce(x)
+
+    assert png(vkkit.check(total, X).figure())
