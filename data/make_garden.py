@@ -12,7 +12,7 @@ import numpy as np
 
 from vkkit.scene.splat_files import SPLAT_ROW
 
-rng = np.random.default_rng(7)
+rng = np.random.default_rng(2)
 UP = np.array([0.0, 0.0, 1.0])
 SUN = np.array([-0.35, -0.55, 0.76])
 POND, POND_RADIUS = np.array([0.3, -0.33]), 0.36

@@ -1,4 +1,4 @@
-// In: each tile's overlaps from front to back, the Projected splats, and the order to take the tiles in (or None).
+// In: each tile's overlaps from front to back, the Projected splats, and the order to take the tiles in.
 // Out: every pixel's colour, alpha and expected depth.
 //
 // Each subgroup draws one block, and waits for no other. It runs through its tile's keys, queues the splats whose
@@ -17,7 +17,6 @@ READS(Words, uint, 4);
 READS(Ranges, uvec2, 8);
 READS(Quads, vec4, 16);
 READS(Triples, vec3, 4);
-WRITES(Colors, vec3, 4);
 WRITES(Floats, float, 4);
 
 layout(push_constant) uniform Arguments {
@@ -25,13 +24,12 @@ layout(push_constant) uniform Arguments {
     Ranges ranges;
     Quads projected;
     Triples background;
-    Colors color;
-    Floats alpha, depth;
+    Floats color, alpha, depth;
     uint width, height, tiles_across, tiles;
 };
 
 const float MAX_ALPHA = 0.99, OPAQUE = 1e-4;
-const uint PIXELS = 8u * block_height / SUBGROUP_SIZE; // a lane's, counted along the block's rows
+const uint PIXELS = 8u * block_height / SUBGROUP_SIZE; // for each lane
 const uint QUEUE = (rows + 1u) * SUBGROUP_SIZE;
 const uint UNROLL = 4u;
 
@@ -40,7 +38,7 @@ uint head = 0u, tail = 0u;
 
 // The splats to blend now, with u and v as linear functions of a pixel's place in the block.
 shared vec4 staged_u[SUBGROUPS][SUBGROUP_SIZE]; // du/dx, du/dy, u at the corner; and the log of the opacity
-shared vec2 staged_v[SUBGROUPS][SUBGROUP_SIZE]; // dv/dy, v at the corner
+shared vec2 staged_v[SUBGROUPS][SUBGROUP_SIZE]; // dv/dx, v at the corner
 shared vec4 staged_color[SUBGROUPS][SUBGROUP_SIZE]; // and depth
 
 // `light` is the transmittance, and goes on falling after a pixel has stopped. `light_left` stops with it.
@@ -54,9 +52,10 @@ void meet() {
     else subgroupBarrier();
 }
 
-uvec2 place_of(uint pixel) {
-    uint first = gl_SubgroupInvocationID * PIXELS;
-    return uvec2(first % 8u + pixel % 8u, first / 8u + pixel / 8u);
+// Lanes run along the block's rows. With 8 or more, a lane's pixels share a column, and so their v.
+uvec2 place_of(uint pixel, uint lane) {
+    uint first = pixel * SUBGROUP_SIZE;
+    return uvec2(first % 8u + lane % 8u, first / 8u + lane / 8u);
 }
 
 // Reads keys from range.x on, until a splat waits for every lane or none are left.
@@ -84,8 +83,10 @@ Projected dequeue() {
     uint place = head + gl_SubgroupInvocationID;
     head = min(head + SUBGROUP_SIZE, tail);
     if (place >= tail) return NOTHING;
-    uint first = 3u * queue[gl_SubgroupID][place % QUEUE];
-    return from_quads(projected.at[first], projected.at[first + 1u], projected.at[first + 2u]);
+    uint first = QUADS * queue[gl_SubgroupID][place % QUEUE];
+    vec4 quads[QUADS];
+    [[unroll]] for (uint part = 0u; part < QUADS; part++) quads[part] = projected.at[first + part];
+    return from_quads(quads);
 }
 
 // Whether a splat shows anywhere from `low` to `high`, which are measured from its centre. It is brightest
@@ -93,9 +94,9 @@ Projected dequeue() {
 bool reaches(Projected splat, vec2 low, vec2 high) {
     vec3 a = splat.axes;
     vec2 nearest = clamp(vec2(0.0), low, high);
-    vec2 x = vec2(nearest.x, clamp(-a.y * nearest.y / a.x, low.x, high.x));
-    vec2 y = vec2(clamp(-a.x * a.y * nearest.x / dot(a.yz, a.yz), low.y, high.y), nearest.y);
-    vec2 u = a.x * x + a.y * y, v = a.z * y, falloff = u * u + v * v;
+    vec2 x = vec2(nearest.x, clamp(-a.x * a.y * nearest.y / dot(a.xz, a.xz), low.x, high.x));
+    vec2 y = vec2(clamp(-a.x * nearest.x / a.y, low.y, high.y), nearest.y);
+    vec2 u = a.x * x + a.y * y, v = a.z * x, falloff = u * u + v * v;
     return splat.log_opacity - 0.999 * min(falloff.x, falloff.y) >= LOG_FAINTEST;
 }
 
@@ -109,7 +110,7 @@ uint stage(Projected splat, vec2 corner) {
     uint slot = shows ? before : total + gl_SubgroupInvocationID - before;
     meet(); // the last blend has read its splats, and the last fetch its part of the queue
     staged_u[gl_SubgroupID][slot] = vec4(splat.axes.xy, dot(splat.axes.xy, d), (shows ? splat : NOTHING).log_opacity);
-    staged_v[gl_SubgroupID][slot] = vec2(splat.axes.z, splat.axes.z * d.y);
+    staged_v[gl_SubgroupID][slot] = vec2(splat.axes.z, splat.axes.z * d.x);
     staged_color[gl_SubgroupID][slot] = vec4(splat.color, splat.depth);
     return total;
 }
@@ -118,8 +119,8 @@ void blend(uint slot) {
     vec4 us = staged_u[gl_SubgroupID][slot], color_and_depth = staged_color[gl_SubgroupID][slot];
     vec2 vs = staged_v[gl_SubgroupID][slot];
     [[unroll]] for (uint pixel = 0u; pixel < PIXELS; pixel++) {
-        vec2 at = vec2(place_of(pixel));
-        float u = fma(us.x, at.x, fma(us.y, at.y, us.z)), v = fma(vs.x, at.y, vs.y);
+        vec2 at = vec2(place_of(pixel, gl_SubgroupInvocationID));
+        float u = fma(us.y, at.y, fma(us.x, at.x, us.z)), v = fma(vs.x, at.x, vs.y);
         float power = fma(-u, u, fma(-v, v, us.w));
         float weight = light[pixel] * min(exp2(power), MAX_ALPHA);
         bool shows = power >= LOG_FAINTEST;
@@ -131,11 +132,29 @@ void blend(uint slot) {
     }
 }
 
+void write_pixel(uvec2 corner, uint pixel) {
+    uvec2 at = corner + place_of(pixel, gl_SubgroupInvocationID);
+    float covered = 1.0 - light_left[pixel];
+    if (at.x < width && at.y < height) {
+        alpha.at[at.y * width + at.x] = covered;
+        depth.at[at.y * width + at.x] = covered > 0.0 ? sums[pixel].w / covered : 0.0;
+    }
+    // The lanes trade channels, so that neighbours write neighbouring floats.
+    vec3 rgb = sums[pixel].rgb + light_left[pixel] * background.at[0];
+    [[unroll]] for (uint part = 0u; part < 3u; part++) {
+        uint nth = part * SUBGROUP_SIZE + gl_SubgroupInvocationID, channel = nth % 3u;
+        vec3 theirs = subgroupShuffle(rgb, nth / 3u);
+        at = corner + place_of(pixel, nth / 3u);
+        float value = channel == 0u ? theirs.r : channel == 1u ? theirs.g : theirs.b;
+        if (at.x < width && at.y < height) color.at[3u * (at.y * width + at.x) + channel] = value;
+    }
+}
+
 void main() {
     uvec2 blocks = uvec2(tile_size / BLOCK.x, tile_size / BLOCK.y);
     uint number = group_index() * SUBGROUPS + gl_SubgroupID, turn = number / (blocks.x * blocks.y);
     if (turn >= tiles) return;
-    uint tile = IS_NONE(schedule) ? turn : schedule.at[IS_NONE(schedule) ? 0u : min(turn, tiles - 1u)];
+    uint tile = schedule.at[min(turn, tiles - 1u)];
     uvec2 block = uvec2(number % blocks.x, number / blocks.x % blocks.y);
     uvec2 corner = uvec2(tile % tiles_across, tile / tiles_across) * tile_size + block * BLOCK;
     uvec2 range = ranges.at[min(tile, tiles - 1u)];
@@ -143,7 +162,7 @@ void main() {
 
     [[unroll]] for (uint pixel = 0u; pixel < PIXELS; pixel++) {
         sums[pixel] = vec4(0.0);
-        light[pixel] = float(all(lessThan(corner + place_of(pixel), uvec2(width, height))));
+        light[pixel] = float(all(lessThan(corner + place_of(pixel, gl_SubgroupInvocationID), uvec2(width, height))));
         light_left[pixel] = 1.0;
     }
 
@@ -161,13 +180,5 @@ void main() {
         staged = stage(coming, vec2(corner));
     }
 
-    [[unroll]] for (uint pixel = 0u; pixel < PIXELS; pixel++) {
-        uvec2 at = corner + place_of(pixel);
-        if (at.x >= width || at.y >= height) continue;
-        uint i = at.y * width + at.x;
-        float covered = 1.0 - light_left[pixel];
-        color.at[i] = sums[pixel].rgb + light_left[pixel] * background.at[0];
-        alpha.at[i] = covered;
-        depth.at[i] = covered > 0.0 ? sums[pixel].w / covered : 0.0;
-    }
+    [[unroll]] for (uint pixel = 0u; pixel < PIXELS; pixel++) write_pixel(corner, pixel);
 }

@@ -80,8 +80,8 @@ bool project(uint i, out Projected splat, out uvec4 box) {
     // Lagrange's identity gives the determinant without the cancellation in xx * yy - xy * xy.
     vec3 area = cross(across, along);
     float determinant = dot(area, area) + BLUR * (variance.x + variance.y - BLUR);
-    float xx = sqrt(variance.y) * inversesqrt(determinant);
-    splat.axes = sqrt(0.5 / log(2.0)) * vec3(xx, -xx * (dot(across, along) / variance.y), inversesqrt(variance.y));
+    float du_dy = sqrt(variance.x) * inversesqrt(determinant), shear = dot(across, along) / variance.x;
+    splat.axes = sqrt(0.5 / log(2.0)) * vec3(-shear * du_dy, du_dy, inversesqrt(variance.x));
     splat.depth = z;
     vec3 color = color_towards(sh, i, normalize(mean - camera.eye));
     splat.color = max(color, 0.0);
@@ -98,7 +98,7 @@ void main() {
     depths.at[i] = visible ? floatBitsToUint(splat.depth) : 0u;
     indices.at[i] = i;
     if (visible) {
-        vec4 quads[3] = PROJECTED_QUADS(splat);
-        [[unroll]] for (uint part = 0u; part < 3u; part++) projected.at[3u * i + part] = quads[part];
+        vec4 quads[QUADS] = to_quads(splat);
+        [[unroll]] for (uint part = 0u; part < QUADS; part++) projected.at[QUADS * i + part] = quads[part];
     }
 }

@@ -2,7 +2,7 @@
 #include "lib/core.glsl"
 
 // A splat on the screen. At d = pixel - centre, its alpha is exp2(log_opacity - u² - v²), where
-// u = axes.x * d.x + axes.y * d.y and v = axes.z * d.y. Unlike the usual conic, this form keeps its
+// u = axes.x * d.x + axes.y * d.y and v = axes.z * d.x. Unlike the usual conic, this form keeps its
 // precision along a needle, and cannot go negative.
 struct Projected {
     vec2 centre; // in pixels, with whole numbers at pixel centres
@@ -13,10 +13,15 @@ struct Projected {
 };
 const float LOG_FAINTEST = -7.99435344; // log2(1 / 255)
 
-// It is stored as three vec4, since a gather costs by the load and not by the byte.
-#define PROJECTED_QUADS(s) vec4[](vec4(s.centre, s.axes.xy), vec4(s.axes.z, s.log_opacity, 0.0, 0.0), vec4(s.color, s.depth))
-Projected from_quads(vec4 a, vec4 b, vec4 c) {
-    return Projected(a.xy, vec3(a.zw, b.x), b.y, c.rgb, c.w);
+// It is stored as whole vec4, since a gather costs by the load and not by the byte.
+const uint QUADS = 3u;
+
+vec4[QUADS] to_quads(Projected s) {
+    return vec4[](vec4(s.centre, s.axes.xy), vec4(s.axes.z, s.log_opacity, 0.0, 0.0), vec4(s.color, s.depth));
+}
+
+Projected from_quads(vec4 q[QUADS]) {
+    return Projected(q[0].xy, vec3(q[0].zw, q[1].x), q[1].y, q[2].rgb, q[2].w);
 }
 
 // A box is the pixels that a splat may touch: left, top, and one past the right and bottom. All zeros if none.

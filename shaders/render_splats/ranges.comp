@@ -1,5 +1,6 @@
-// In: the overlaps' keys, sorted by tile. Out, for each tile: where its overlaps start and end, and an 8-bit
-// rank that is lower the more they are. One subgroup serves a tile. Assumes whole subgroups.
+// In: the overlaps' keys, sorted by tile. Out, for each tile: where its overlaps start and end, and its place
+// in a `schedule` that has the crowded tiles first: one that started last would finish long after all the others.
+// One subgroup serves a tile. `placed` starts as two zeros. Assumes whole subgroups.
 #version 460
 layout(local_size_x_id = 0) in;
 
@@ -9,12 +10,14 @@ layout(local_size_x_id = 0) in;
 
 READS(Keys, uint, 4);
 WRITES(Ranges, uvec2, 8);
-WRITES(Ranks, uint8_t, 1);
+WRITES(Schedule, uint, 4);
+UPDATES(Counters, uint, 4);
 
 layout(push_constant) uniform Arguments {
     Keys keys;
     Ranges ranges;
-    Ranks ranks;
+    Schedule schedule;
+    Counters placed;
     Count count;
     uint capacity, tiles;
 };
@@ -37,9 +40,12 @@ uvec2 search(uint tile, uint n) {
 void main() {
     uint tile = group_index() * SUBGROUPS + gl_SubgroupID;
     if (tile >= tiles) return;
-    uvec2 range = search(tile, live_length(count, capacity));
+    uint n = live_length(count, capacity);
+    uvec2 range = search(tile, n);
     if (subgroupElect()) {
         ranges.at[tile] = range;
-        ranks.at[tile] = uint8_t(255u - uint(8.0 * log2(float(range.y - range.x + 1u))));
+        bool crowded = range.y - range.x > 2u * n / tiles;
+        uint nth = atomicAdd(placed.at[uint(crowded)], 1u);
+        schedule.at[crowded ? nth : tiles - 1u - nth] = tile;
     }
 }

@@ -79,8 +79,8 @@ def test_an_off_centre_lens_and_a_scaled_world(rng):
     "config",
     [
         {"tile_size": 16, "local_size": 128},
-        {"tile_size": 64, "crowded_first": True, "rows": 1},
-        {"block_height": 16, "crowded_first": False, "sort.variant": "onesweep"},
+        {"tile_size": 64, "rows": 1},
+        {"block_height": 16, "sort.variant": "onesweep"},
     ],
 )
 def test_configs_draw_the_same(rng, config):

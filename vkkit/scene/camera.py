@@ -186,7 +186,7 @@ def bounding_sphere(points: ArrayLike) -> tuple[np.ndarray, float]:
 def _pose(matrix: ArrayLike) -> np.ndarray:
     pose = np.array(matrix, np.float32)
     if pose.shape == (3, 4):
-        pose = np.vstack([pose, np.float32([0, 0, 0, 1])])
+        pose = np.vstack([pose, [0, 0, 0, 1]], dtype=np.float32)
     if pose.shape != (4, 4):
         raise ValueError(f"world_to_camera must be 4x4 or 3x4; got shape {pose.shape}.")
     if not np.isfinite(pose).all() or np.abs(pose[3] - [0, 0, 0, 1]).max() > 1e-5:

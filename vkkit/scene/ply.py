@@ -66,7 +66,7 @@ class Ply:
 
     def _least_bytes(self, name: str) -> int:
         dtype = self._dtype(name)
-        return self.elements[name].rows * (2 * len(dtype) if self.format == "ascii" else dtype.itemsize)
+        return self.elements[name].rows * (2 * len(dtype.names or ()) if self.format == "ascii" else dtype.itemsize)
 
     def require(self, name: str) -> None:
         """Raises unless the file is long enough for an element. Call it before making room for its rows."""

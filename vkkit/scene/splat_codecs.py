@@ -17,8 +17,8 @@ from vkkit.scene.ply import Ply
 from vkkit.scene.splats import SH_SIZES, Splats, activated
 
 # SPZ stores (x, -y, -z). That half turn about x changes the sign of the harmonics that are odd in y and z together.
-_SPZ_AXES = np.float32([1, -1, -1])
-_SPZ_HARMONICS = np.float32([1, -1, -1, 1, -1, 1, 1, -1, 1, -1, 1, -1, -1, 1, -1, 1])
+_SPZ_AXES = np.array([1, -1, -1], np.float32)
+_SPZ_HARMONICS = np.array([1, -1, -1, 1, -1, 1, 1, -1, 1, -1, 1, -1, -1, 1, -1, 1], np.float32)
 
 _CHUNK_ROWS = 256
 _BOUNDS = [
@@ -52,8 +52,8 @@ def _splats(data: Any) -> Splats:
 
 def read_spz(path: Path) -> Splats:
     with _decoding("SPZ") as gsply:
-        with path.open("rb") as file:
-            if file.peek(2).startswith(b"\x1f\x8b") and gzip.open(file).read(8) == b"NGSP\1\0\0\0":
+        with path.open("rb") as file, gzip.open(file) as unzipped:
+            if file.peek(2).startswith(b"\x1f\x8b") and unzipped.read(8) == b"NGSP\1\0\0\0":
                 raise ValueError("version 1 stores positions in another way; versions 2 to 4 can be read")
         splats = _splats(gsply.read_spz(path))
     sh = splats.sh * _SPZ_HARMONICS[: splats.sh.shape[1], None]

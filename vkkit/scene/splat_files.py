@@ -2,6 +2,7 @@
 
 import math
 import os
+import re
 import warnings
 from pathlib import Path
 
@@ -38,8 +39,8 @@ def _read(path: Path) -> Splats:
     if path.is_dir() or path.name == "meta.json":
         return splat_codecs.read_sog(path)
     with path.open("rb") as file:
-        start = file.peek(8).removeprefix(b"\xef\xbb\xbf")
-        if start.startswith((b"ply\n", b"ply\r\n")):
+        start = file.peek(32).removeprefix(b"\xef\xbb\xbf")
+        if re.match(rb"ply[ \t\r]*\n", start):
             ply = Ply(file)
             return splat_codecs.read_compressed_ply(ply) if "chunk" in ply.elements else _read_ply(ply)
     if start.startswith(b"version https://git-lfs"):

@@ -9,6 +9,13 @@ import numpy as np
 
 SH_C0 = 0.28209479177387814  # the constant harmonic: colour is 0.5 + SH_C0 * sh[:, 0]
 SH_SIZES = (1, 4, 9, 16)  # coefficients a channel, by degree
+_ROW_SHAPES: dict[str, list[tuple[int, ...]]] = {
+    "means": [(3,)],
+    "scales": [(3,)],
+    "quats": [(4,)],
+    "opacities": [()],
+    "sh": [(size, 3) for size in SH_SIZES],
+}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -29,9 +36,8 @@ class Splats:
         vars(self).update({name: _float32(value, name) for name, value in vars(self).items()})
         shapes = {name: _shape(value) for name, value in vars(self).items()}
         rows = shapes["means"][:1]
-        allowed = {"means": [(3,)], "scales": [(3,)], "quats": [(4,)], "opacities": [()]}
         for name, shape in shapes.items():
-            if not rows or shape[:1] != rows or shape[1:] not in allowed.get(name, [(k, 3) for k in SH_SIZES]):
+            if not rows or shape[:1] != rows or shape[1:] not in _ROW_SHAPES[name]:
                 raise ValueError(
                     f"Splats: {name} has shape {shape}, with means of {shapes['means']}. Needed are means [N, 3], "
                     "scales [N, 3], quats [N, 4], opacities [N] and sh [N, K, 3] with K = 1, 4, 9 or 16."

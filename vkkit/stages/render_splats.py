@@ -10,7 +10,7 @@ import numpy as np
 
 from vkkit.errors import OutOfRangeError, UnsupportedError
 from vkkit.runtime import selection
-from vkkit.runtime.array import Array, array, empty, fault_flag, host_array
+from vkkit.runtime.array import Array, array, empty, fault_flag, host_array, zeros
 from vkkit.runtime.kernel import shader
 from vkkit.runtime.scratch import with_scratch
 from vkkit.scene.camera import Camera, DeviceCamera
@@ -19,7 +19,7 @@ from vkkit.stages import render_splats_reference as reference
 from vkkit.stages.compact import compact
 from vkkit.stages.inputs import ceil_div, length_of, rendering_input, require_whole_subgroups
 from vkkit.stages.scan import scan
-from vkkit.stages.sort import argsort, sort_pairs
+from vkkit.stages.sort import sort_pairs
 from vkkit.stages.space import Config, pick
 from vkkit.stages.stage import arrays_in, stage
 
@@ -133,11 +133,12 @@ class _Tiling:
         return keys, splats, needed
 
     def blend(self, keys: Array, splats: Array, projected: Array, background: Array, frame: Frame) -> None:
-        ranges, ranks = empty((self.down, self.across, 2), np.uint32), empty(self.tiles, np.uint8)
+        ranges, schedule = empty((self.down, self.across, 2), np.uint32), empty(self.tiles, np.uint32)
         shader("render_splats/ranges")(
             keys=keys,
             ranges=ranges,
-            ranks=ranks,
+            schedule=schedule,
+            placed=zeros(2, np.uint32),
             **length_of(keys),
             tiles=self.tiles,
             threads=self.tiles * self.lanes,
@@ -147,8 +148,7 @@ class _Tiling:
         shader("render_splats/blend")(
             keys=keys,
             splats=splats,
-            # A crowded tile that started last would finish long after all the others.
-            schedule=argsort(ranks) if self.config["crowded_first"] else None,
+            schedule=schedule,
             ranges=ranges,
             projected=projected,
             background=background,
@@ -162,7 +162,7 @@ class _Tiling:
         )
 
 
-def _project(splats: _Scene, camera: DeviceCamera, config: Config) -> tuple[Array, Array, Array, Array]:
+def _project(splats: _Scene, camera: DeviceCamera) -> tuple[Array, Array, Array, Array]:
     n = splats.means.capacity
     projected, boxes = empty((n, 12), np.float32), empty((n, 4), np.uint16)
     depths, indices = empty(n, np.uint32), empty(n, np.uint32)
@@ -177,7 +177,7 @@ def _project(splats: _Scene, camera: DeviceCamera, config: Config) -> tuple[Arra
         width=camera.width,
         height=camera.height,
         threads=n,
-        config={"local_size": config["project_size"], "COEFFICIENTS": splats.sh.full_shape[1]},
+        config={"local_size": 128, "COEFFICIENTS": splats.sh.full_shape[1]},
     )
     return projected, boxes, depths, indices
 
@@ -189,7 +189,7 @@ def _large_tiles(_device: Any, arguments: Any) -> Config:
 
 @stage(
     space={"tile_size": [16, 32, 64], "local_size": [64, 128, 256, 512]},
-    default={"block_height": 8, "rows": 3, "crowded_first": True, "project_size": 128},
+    default={"block_height": 8, "rows": 3},
     reference=reference.render,
     check=reference.check,
     prepare=_prepare,
@@ -205,7 +205,7 @@ def render_splats(
     `order` takes the place of the depth sort: the indices of the splats to draw, nearest first.
     """
     tiling = _Tiling(camera, config)
-    projected, boxes, depths, indices = _project(splats, camera, config)
+    projected, boxes, depths, indices = _project(splats, camera)
     if order is None:
         order = sort_pairs(compact(depths, depths), compact(indices, depths)).values
     ordered, offsets = tiling.count(boxes, order)

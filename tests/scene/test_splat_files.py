@@ -1,0 +1,244 @@
+import contextlib
+import gzip
+import io
+import json
+import shutil
+import struct
+import sys
+import tracemalloc
+
+import numpy as np
+import pytest
+from numpy.lib.recfunctions import repack_fields
+
+import vkkit
+from vkkit import Splats, load_splats
+from vkkit.scene.splats import SH_C0
+from vkkit.stages.render_splats_reference import harmonics, rotations
+
+PLY_TYPES = {"f4": "float", "f8": "double", "u1": "uchar", "u4": "uint"}
+
+
+def scene(rng, n=9, degree=1):
+    quats = rng.normal(size=(n, 4))
+    quats /= np.linalg.norm(quats, axis=1, keepdims=True)
+    sh = rng.uniform(-0.9, 0.9, (n, (degree + 1) ** 2, 3))
+    return Splats(rng.normal(size=(n, 3)), rng.uniform(0.1, 2, (n, 3)), quats, rng.uniform(0.1, 0.9, n), sh)
+
+
+def table(columns, dtype="f4"):
+    return np.rec.fromarrays(list(columns.values()), [(name, dtype) for name in columns])
+
+
+def vertices(splats, dtype="f4"):
+    rest = splats.sh[:, 1:].transpose(2, 1, 0).reshape(3 * (splats.sh.shape[1] - 1), len(splats))
+    columns = dict(zip("xyz", splats.means.T, strict=True)) | {"nx": 0 * splats.opacities}
+    columns["opacity"] = np.log(splats.opacities / (1 - splats.opacities))
+    groups = {"f_dc": splats.sh[:, 0].T, "f_rest": rest, "scale": np.log(splats.scales.T), "rot": 3 * splats.quats.T}
+    return table(columns | {f"{key}_{i}": row for key, rows in groups.items() for i, row in enumerate(rows)}, dtype)
+
+
+def ply(form="binary_little_endian", newline="\n", **tables):
+    header, body = ["ply", f"format {form} 1.0", "comment café, end_header"], io.BytesIO()
+    for name, rows in tables.items():
+        header += [f"element {name} {len(rows)}"]
+        header += [f"property {PLY_TYPES[rows.dtype[key].str[1:]]} {key}" for key in rows.dtype.names]
+        if form == "ascii":
+            np.savetxt(body, rows, "%.10g", newline=newline)
+        else:
+            body.write(repack_fields(rows).astype(repack_fields(rows.dtype).newbyteorder(form[7])).tobytes())
+    return newline.join([*header, "end_header", ""]).encode() + body.getvalue()
+
+
+@pytest.fixture
+def load(tmp_path):
+    def load(data, name="scene.ply"):
+        (tmp_path / name).write_bytes(data)
+        return load_splats(tmp_path / name)
+
+    return load
+
+
+@pytest.fixture
+def gsply():
+    return pytest.importorskip("gsply")
+
+
+def assert_same(got, wanted, tolerance=1e-5):
+    for name, values in vars(wanted).items():
+        np.testing.assert_allclose(getattr(got, name), values, atol=tolerance, err_msg=name, strict=True)
+
+
+@pytest.mark.parametrize("degree", [0, 1, 2, 3])
+@pytest.mark.parametrize("n", [0, 1, 5000])
+def test_ply_of_any_degree(rng, load, degree, n):
+    splats = scene(rng, n, degree)
+    assert_same(load(ply(vertex=vertices(splats))), splats)
+
+
+@pytest.mark.parametrize("form", ["ascii", "binary_little_endian", "binary_big_endian"])
+@pytest.mark.parametrize("newline", ["\n", "\r\n"])
+def test_ply_in_any_order_among_other_things(rng, load, form, newline):
+    splats, other = scene(rng, 4100), table({"a": [1, 2], "b": [3, 4]}, "u1")
+    rows = vertices(splats, "f8")
+    data = ply(form, newline, before=other, vertex=rows[list(rng.permutation(rows.dtype.names))], after=other)
+    assert_same(load(data), splats)
+
+
+def test_ascii_ply_as_an_editor_saves_it(rng, load):
+    splats = scene(rng)
+    text = ply("ascii", vertex=vertices(splats)).replace(b" ", b" \t").replace(b"\n", b" \n\n").rstrip()
+    assert_same(load(b"\xef\xbb\xbf" + text, "SCENE.PLY"), splats)
+
+
+def test_bands_above_the_third_are_dropped_with_a_warning(rng, load):
+    splats = scene(rng, degree=3)
+    rows = vertices(splats)
+    columns = {name: rows[name] for name in rows.dtype.names if "rest" not in name}
+    padded = np.pad(splats.sh[:, 1:], [(0, 0), (0, 9), (0, 0)], constant_values=7)
+    columns |= {f"f_rest_{i}": row for i, row in enumerate(padded.T.reshape(72, -1))}
+    with pytest.warns(UserWarning, match="above degree 3"):
+        assert_same(load(ply(vertex=table(columns))), splats)
+
+
+def test_a_large_ply_is_never_in_memory_twice(rng, tmp_path):
+    (tmp_path / "large.ply").write_bytes(data := ply(vertex=vertices(scene(rng, 60_000, 3))))
+    tracemalloc.start()
+    load_splats(tmp_path / "large.ply")
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 1.5 * len(data)
+
+
+def test_splat(load):
+    splats = load(struct.pack("<6f8B", 1, 2, 3, 0.5, 0.25, 2, 255, 0, 51, 102, 128, 128, 64, 128), "one.splat")
+    sh = (np.array([[[1, 0, 0.2]]]) - 0.5) / SH_C0
+    assert_same(splats, Splats([[1, 2, 3]], [[0.5, 0.25, 2]], [[0, 0, -1, 0]], [0.4], sh))
+    assert splats.colors == pytest.approx(np.array([[1, 0, 0.2]]), abs=1e-6)
+    assert len(load(b"", "none.splat")) == 0
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda data: data[:-1], "truncated"),
+        (lambda data: data[:60], "no end_header"),
+        (lambda data: data.replace(b"vertex 9", b"vertex 9000000000000"), "claims 9,000,000,000,000 rows"),
+        (lambda data: data.replace(b"vertex 9", b"vertex -9"), "vertex -9"),
+        (lambda data: data.replace(b"float nx", b"float x"), "repeated"),
+        (lambda data: data.replace(b"f_rest_8", b"other"), "8 f_rest"),
+        (lambda data: data.replace(b"opacity", b"other"), "lack opacity"),
+        (lambda data: data.replace(b"rot_", b"a").replace(b"scale_", b"b"), "point cloud"),
+        (lambda data: data.replace(b"rot_", b"a").replace(b"\nend_", b"\nelement face 1\nend_"), "load_mesh"),
+        (lambda data: b"", "empty"),
+        (lambda data: b"<!DOCTYPE html>", "not a PLY"),
+        (lambda data: b"version https://git-lfs.github.com/spec/v1", "LFS pointer"),
+    ],
+)
+def test_errors_say_which(rng, load, change, message):
+    with pytest.raises(ValueError, match=f"scene.ply: .*{message}"):
+        load(change(ply(vertex=vertices(scene(rng)))))
+
+
+def test_more_errors(rng, load, tmp_path):
+    text = ply("ascii", vertex=vertices(scene(rng)))
+    for data, name in (text[:-40], "a.ply"), (text[:-600], "b.ply"), (bytes(33), "c.splat"):
+        with pytest.raises(ValueError, match="truncated"):
+            load(data, name)
+    with pytest.raises(ValueError, match=r"no meta\.json"):
+        load_splats(tmp_path)
+    with pytest.raises(FileNotFoundError):
+        load_splats(tmp_path / "absent.ply")
+
+
+@pytest.mark.parametrize("form", ["ascii", "binary_little_endian"])
+def test_a_damaged_ply_loads_or_raises_value_error(rng, load, form):
+    clean, loaded = np.frombuffer(ply(form, vertex=vertices(scene(rng))), np.uint8), 0
+    for _ in range(300):
+        data = clean[: rng.choice([len(clean), rng.integers(1, len(clean))])].copy()
+        data[rng.integers(len(data), size=2)] = rng.choice(list(b"019 \n-ex\0\xb2\xff"), 2)
+        with contextlib.suppress(ValueError):
+            loaded += len(load(data.tobytes())) <= 9
+    assert 0 < loaded < 300
+
+
+def test_spz_is_turned_into_the_axes_of_ply(rng, tmp_path, gsply):
+    stored, turn = scene(rng, 50, degree=3), np.diag([1, -1, -1])
+    logits = np.log(stored.opacities / (1 - stored.opacities))
+    parts = stored.means, np.log(stored.scales), stored.quats, logits, stored.sh[:, 0].copy(), stored.sh[:, 1:].copy()
+    gsply.write_spz(tmp_path / "scene.spz", gsply.GSData.from_arrays(*parts, format="ply"))
+    splats = load_splats(tmp_path / "scene.spz")
+    assert splats.means == pytest.approx(stored.means @ turn, abs=1e-3)
+    assert turn @ rotations(splats.quats) @ turn == pytest.approx(rotations(stored.quats), abs=0.02)
+    directions = rotations(stored.quats)[:, 0]
+    seen = harmonics(directions @ turn, 3) @ splats.sh
+    assert seen == pytest.approx(harmonics(directions, 3) @ stored.sh, abs=0.15)
+
+
+def compressed(chunks=1):
+    bounds = {f"{end}_{kind}{axis}": [value] * chunks for kind in ("", "scale_") for axis in "xyz"
+              for end, value in (("min", -1), ("max", 2))}  # fmt: skip
+    packed = {"position": 0xFFE00000, "rotation": 0x60080200, "scale": 0x000007FF, "color": 0xFF003366}
+    vertex = table({f"packed_{name}": [value] for name, value in packed.items()}, "u4")
+    return ply(newline="\r\n", chunk=table(bounds), vertex=vertex)
+
+
+def test_an_older_compressed_ply_without_colour_bounds(load, gsply):
+    sh = (np.array([[[1, 0, 0.2]]]) - 0.5) / SH_C0
+    assert_same(load(compressed()), Splats([[2, -1, -1]], np.exp([[-1, -1, 2]]), [[0, 1, 0, 0]], [0.4], sh), 2e-3)
+
+
+@pytest.mark.parametrize(
+    ("data", "name", "message"),
+    [
+        (compressed(chunks=0), "a.ply", "do not fit"),
+        (compressed()[:-1], "a.ply", "truncated"),
+        (gzip.compress(b"NGSP\2\0\0\0\xff\xff\xff\x7f\0\x0c\0\0"), "a.spz", "truncated"),
+        (gzip.compress(b"NGSP\1\0\0\0" + bytes(99)), "a.spz", "version 1"),
+        (gzip.compress(bytes(99))[:12], "a.spz", "truncated"),
+        (b"PK\3\4", "a.sog", "not SOG"),
+    ],
+    ids=range(6),
+)
+def test_damaged_compressed_files(load, gsply, data, name, message):
+    with pytest.raises(ValueError, match=message):
+        load(data, name)
+
+
+def test_without_the_extra_the_error_names_it(load, monkeypatch):
+    monkeypatch.setitem(sys.modules, "gsply", None)
+    with pytest.raises(vkkit.Error, match=r"vkkit\[formats\]"):
+        load(compressed())
+
+
+def test_sog_as_a_folder_its_index_or_a_bundle(samples, tmp_path, gsply):
+    folder = samples / "splats/playbot_sog"
+    splats = load_splats(folder)
+    assert (len(splats), splats.degree) == (31_000, 2)
+    assert_same(load_splats(folder / "meta.json"), splats)
+    bundle = shutil.move(shutil.make_archive(tmp_path / "playbot", "zip", folder), tmp_path / "playbot.sog")
+    assert_same(load_splats(bundle), splats)
+
+
+def test_a_short_sog_codebook_is_refused(tmp_path, gsply):
+    (tmp_path / "meta.json").write_text(json.dumps({"version": 2, "count": 1, "scales": {"codebook": [0]}}))
+    with pytest.raises(ValueError, match="1 entries"):
+        load_splats(tmp_path)
+
+
+def test_spz_version_2(samples, gsply):
+    splats = load_splats(samples / "splats/minimal-v2.spz")
+    assert splats.means.tolist() == [[-1, 0, 1], [0, 0, 1], [-1, 0, 0], [0, 0, 0]]
+    assert splats.scales == pytest.approx(0.1, abs=0.002)
+    assert splats.quats[:, 0] == pytest.approx(1, abs=1e-4)
+    assert splats.opacities == pytest.approx(0.9, abs=0.002)
+
+
+def test_splats_select_and_check_their_shapes(rng):
+    splats = scene(rng)
+    assert np.array_equal(splats[splats.opacities > 0.5].means, splats.means[splats.opacities > 0.5])
+    assert repr(splats[3]) == "<Splats: 1 with harmonics of degree 1>"
+    assert_same(splats.to_device(), splats)
+    for name, wrong in ("sh", np.zeros((9, 3))), ("sh", np.zeros((9, 5, 3))), ("quats", np.zeros((8, 4))):
+        with pytest.raises(ValueError, match=f"{name} has shape"):
+            Splats(**vars(splats) | {name: wrong})
