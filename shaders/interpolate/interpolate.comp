@@ -49,7 +49,9 @@ VECTOR blend(uint slot, uint id) {
 void main() {
     uint first = group_index() * gl_WorkGroupSize.x * items + gl_LocalInvocationID.x;
     int ids[items];
-    [[unroll]] for (uint i = 0u; i < items; i++) ids[i] = triangle.at[min(first + i * gl_WorkGroupSize.x, n - 1u) / parts];
+    [[unroll]] for (uint i = 0u; i < items; i++) {
+        ids[i] = triangle.at[min(first + i * gl_WorkGroupSize.x, n - 1u) / parts];
+    }
     [[unroll]] for (uint i = 0u; i < items; i++) {
         uint slot = first + i * gl_WorkGroupSize.x;
         if (slot >= n) return;

@@ -18,5 +18,8 @@ void main() {
     uvec3 given = triangles.at[id];
     mat3x4 corners;
     bool valid = load_corners(view, given, corners) && id < live_length(triangle_count, triangle_capacity);
-    indices.at[id] = valid ? uvec3(vertex_capacity + id, given.yz) : uvec3(0u);
+    // A triangle that touches the eye is seen edge-on. NVIDIA's clipper would give it an area.
+    vec3 a = corners[0].xyw, b = corners[1].xyw, c = corners[2].xyw;
+    bool edge_on = min(a.z, min(b.z, c.z)) <= 0.0 && dot(a, cross(b, c)) == 0.0;
+    indices.at[id] = valid && !edge_on ? uvec3(vertex_capacity + id, given.yz) : uvec3(0u);
 }

@@ -28,5 +28,5 @@ uint address_of(uint view, ivec2 pixel) {
 
 void draw(uint address, float depth, uint id) {
     uint bits = uint(max(floatBitsToInt(depth), 0)); // rounding may have gone below zero
-    atomicMax(keys.at[address], pack64(uvec2(id, ~bits)));
+    atomicMax(keys.at[address], uint64_t(~bits) << 32 | uint64_t(id)); // pack64 crashes lavapipe at 16 lanes
 }

@@ -19,5 +19,6 @@ layout(push_constant) uniform Arguments {
 void main() {
     uint i = thread_index();
     if (i >= n) return;
-    positions.at[i] = vec4(points.at[i], 1.0) * mat4(view_proj.at[0], view_proj.at[1], view_proj.at[2], view_proj.at[3]);
+    mat4 transposed = mat4(view_proj.at[0], view_proj.at[1], view_proj.at[2], view_proj.at[3]);
+    positions.at[i] = vec4(points.at[i], 1.0) * transposed;
 }

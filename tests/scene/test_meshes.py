@@ -90,6 +90,11 @@ def test_formats_whole_and_cut_short(tmp_path, kind):
         vkkit.load_mesh(saved(tmp_path, "cut." + kind[:3], data[: len(data) * 9 // 10]))
 
 
+def test_ply_comment_in_another_encoding(tmp_path):
+    data = trimesh.creation.box().export(file_type="ply").replace(b"element", b"comment W\xfcrfel\nelement", 1)
+    assert len(vkkit.load_mesh(saved(tmp_path, "box.ply", data)).triangles) == 12
+
+
 def test_text_ply_cut_short(tmp_path):
     lines = trimesh.creation.box().export(file_type="ply", encoding="ascii").splitlines(keepends=True)
     with pytest.raises(ValueError, match="cut short"):

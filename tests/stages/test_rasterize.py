@@ -1,3 +1,5 @@
+import gc
+
 import numpy as np
 import pytest
 from helpers import checked, with_device_length
@@ -14,6 +16,10 @@ CORNERS = np.array([[-1, -1], [1, -1], [-1, 1], [1, 1]])
 def config(request, device):
     if {"compute": "shaderBufferInt64Atomics", "graphics": "graphics"}[request.param] not in device.features:
         pytest.skip(f"{device.name} cannot run {request.param}")
+    if request.param == "graphics" and device.software and device.subgroup_size > 8:
+        with pytest.raises(vkkit.UnsupportedError, match="LP_NATIVE_VECTOR_WIDTH"):
+            vkkit.rasterize(clip(CORNERS), QUAD, (4, 4), config={"variant": "graphics"})
+        pytest.skip("lavapipe cannot test depth at this vector width")
     return {"variant": request.param}
 
 
@@ -322,6 +328,20 @@ def test_replay_and_trace(config, draw, rng):
     np.testing.assert_array_equal(trace.steps[-1].buffers["depth"], raster.depth)
 
 
+@pytest.mark.usefixtures("unguarded")
+def test_nothing_leaks(config, device):
+    def held():
+        for _ in range(40):
+            vkkit.rasterize(clip(CORNERS), QUAD, (8, 8), config=config).depth.numpy()
+        gc.collect()
+        device.synchronize()
+        memory = device.memory()
+        return memory.used, memory.objects.get("Image"), memory.objects.get("Memory"), memory.objects["Pipeline"]
+
+    held()
+    assert held() == held()
+
+
 def test_tuning_both_variants(rng):
     space = {"variant": ["compute", "graphics"], "local_size": [64]}
     sweep = vkkit.tune(vkkit.rasterize, *soup(rng, 20), (16, 16), space=space)
@@ -346,19 +366,13 @@ def test_longest_side(draw, rng, size):
     assert_covered_once(draw, clip(points), triangles, size)
 
 
-@pytest.fixture
-def gpu(device):
+def test_8192_squared(config, device):
     if device.software:
-        pytest.skip("too large for a software device")
-
-
-@pytest.mark.usefixtures("gpu")
-def test_8192_squared(config):
+        pytest.skip("takes 2 GiB and several seconds on a software device")
     ids = vkkit.rasterize(clip(CORNERS), QUAD, (8192, 8192), config=config).triangle.numpy()
     np.testing.assert_array_equal(ids, np.tri(8192, dtype=np.int8)[:, ::-1])
 
 
-@pytest.mark.usefixtures("gpu")
 def test_more_than_2_to_the_24_triangles(config):
     triangles = np.zeros((2**24 + 3, 3), np.uint32)
     triangles[-2:] = QUAD

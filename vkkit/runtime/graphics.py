@@ -29,6 +29,8 @@ class Framebuffer:
     def __init__(self, width: int, height: int, formats: Mapping[str, str]) -> None:
         device = selection.device()
         device.require("graphics", "Drawing through the graphics pipeline")
+        if device.software and device.subgroup_size > 8:
+            raise UnsupportedError("lavapipe's depth test crashes with LP_NATIVE_VECTOR_WIDTH above 256. Unset it.")
         most = device.limits["maxFramebufferWidth"], device.limits["maxFramebufferHeight"]
         if width > most[0] or height > most[1]:
             raise UnsupportedError(f"{device.name} draws at most {most[0]} by {most[1]} pixels in one image.")

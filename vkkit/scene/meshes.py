@@ -36,6 +36,12 @@ class Mesh:
             faces = np.nan_to_num(np.cross(b - a, c - a), posinf=0, neginf=0).repeat(3, axis=0)
         return _unit(np.transpose([np.bincount(triangles.flat, axis, len(self.vertices)) for axis in faces.T]))
 
+    def inspect(self, size: tuple[int, int] = (240, 300), up: str = "+y") -> Any:
+        """A widget with its buffers at (height, width) side by side, a camera to move, and a pixel inspector."""
+        from vkkit.views.inspector import MeshInspector
+
+        return MeshInspector(self, size, up)
+
 
 def load_mesh(path: str | os.PathLike[str], texture: str | os.PathLike[str] | None = None) -> Mesh:
     """Reads OBJ, PLY, STL or glTF. Polygons become triangles, and the parts of a scene one mesh, each in its place.
@@ -69,6 +75,9 @@ def _parts(data: bytes, path: Path) -> list[tuple[Any, np.ndarray]]:
     import trimesh
 
     kind = path.suffix[1:].lower()
+    if kind == "ply":  # trimesh takes the header for UTF-8, but exporters write comments in any encoding
+        header, end, body = data.partition(b"end_header")
+        data = header.decode(errors="replace").encode() + end + body
     stream = io.BytesIO(_plain_obj(data).encode() if kind == "obj" else data.removeprefix(b"\xef\xbb\xbf"))
     resolver = trimesh.resolvers.FilePathResolver(str(path))
     scene = trimesh.load_scene(stream, kind, resolver=resolver, process=False)

@@ -82,7 +82,7 @@ def _in_compute(mesh: dict[str, Any], views: int, raster: Raster, config: Config
     device, triangles, pixels = raster.depth.device, raster.triangles.capacity, math.prod(raster.depth.full_shape)
     if device.subgroup_size % config["team"]:
         raise UnsupportedError(f"config 'team' must divide a subgroup of {device.subgroup_size}; got {config['team']}.")
-    keys = Array(raster.weights.storage, raster.depth.full_shape, np.dtype(np.uint64))
+    keys = Array(raster.weights.storage, raster.depth.full_shape, np.dtype(np.uint64))  # see resolve.comp
     stream.emit(device, Fill(keys))
     queue = empty(min(views * triangles, PAIRS_PER_PASS), np.uint64)
     for first in range(0, views * triangles, PAIRS_PER_PASS):
@@ -93,7 +93,8 @@ def _in_compute(mesh: dict[str, Any], views: int, raster: Raster, config: Config
         shader("rasterize/large")(work, groups=config["groups"], config=pick(config, "local_size", "team"))
     shader("rasterize/resolve")(
         mesh,
-        weights=raster.weights.view(np.uint32),
+        keys=keys,
+        weights=raster.weights,
         triangle=raster.triangle,
         depth=raster.depth,
         pixels=pixels,

@@ -1,0 +1,56 @@
+import numpy as np
+import pytest
+
+import vkkit
+from vkkit.views.shading import shade_mesh
+
+CORNERS = np.float32([[-1, -1, 0], [1, -1, 0], [-1, 1, 0], [1, 1, 0]])
+QUAD = [[0, 1, 2], [2, 1, 3]]
+
+
+def test_shading_replays_from_another_camera():
+    mesh = vkkit.Mesh(CORNERS, QUAD)
+    near, far = (vkkit.Camera.look_at((0, 0, z), width=30, height=20).view_proj for z in (1, 9))
+    view_proj = vkkit.array(near)
+    with vkkit.record() as pipeline:
+        picture = shade_mesh(mesh, view_proj, (20, 30))
+    assert picture.numpy().min() > 0.5
+    view_proj.write(far)
+    pipeline.run()
+    assert picture.numpy().any(axis=-1).sum() == 6 * 6
+    np.testing.assert_array_equal(picture, shade_mesh(mesh, far, (20, 30)))
+
+
+def test_a_texture_needs_three_channels():
+    with pytest.raises(ValueError, match="three channels"):
+        shade_mesh(vkkit.Mesh(CORNERS, QUAD, uvs=CORNERS[:, :2], texture=np.ones((2, 2))), np.eye(4), (4, 4))
+
+
+@pytest.mark.parametrize("uvs", [None, CORNERS[:, :2] / 2 + 0.5])
+def test_the_inspector_follows_its_controls(uvs):
+    pytest.importorskip("anywidget")
+    inspector = vkkit.Mesh(CORNERS, QUAD, uvs=uvs).inspect((41, 41))
+    inspector.azimuth.value = inspector.elevation.value = 0
+    inspector.row.value = 12
+    assert "Row 12, column 20: triangle 1," in inspector.report
+    weights, position = np.split(np.float32([line.split()[2:6] for line in inspector.report.splitlines()[2:]]), [1], 1)
+    np.testing.assert_allclose(weights[:3, 0] @ CORNERS[QUAD[1]], position[3], atol=2e-3)
+    inspector.zoom.value = 0.25
+    assert inspector.report.endswith("background")
+    assert inspector.error is None
+    inspector.close()
+
+
+@pytest.mark.browser
+def test_a_click_chooses_the_pixel(tmp_path):
+    from browser import jupyterlab
+
+    code = f"import vkkit\ninspector = vkkit.Mesh({CORNERS.tolist()}, {QUAD}).inspect((9, 9))\ninspector"
+    with jupyterlab(tmp_path, [code]) as lab:
+        lab.run_all()
+        picture = lab.output(0).locator("img.widget-image")
+        lab.output(0).get_by_text("Row 4, column 4").wait_for()
+        lab.page.wait_for_function("document.querySelector('img.widget-image').naturalWidth > 0")
+        box = picture.bounding_box()
+        picture.click(position={"x": 0.09 * box["width"], "y": 0.08 * box["height"]})
+        lab.output(0).get_by_text("Row 0, column 1: background").wait_for(timeout=20_000)
