@@ -171,12 +171,20 @@ def host_array(data: ArrayLike, dtype: DTypeLike | None = None) -> np.ndarray:
 
 def _without_loss(data: ArrayLike, dtype: np.dtype) -> np.ndarray:
     values = host_array(data)
-    with np.errstate(all="ignore"):
-        converted = values.astype(dtype, copy=False)
-    literal = not hasattr(data, "dtype") and dtype.kind == "f"  # Python's numbers have no width to lose
-    if values.dtype != dtype and not literal and not np.array_equal(converted, values, equal_nan=True):
-        raise TypeError(f"These {values.dtype} values do not fit {dtype}. Use .astype('{dtype}') if that is meant.")
-    return converted
+    if values.dtype == dtype:
+        return values
+    if values.dtype.kind in "biuf" and dtype.kind in "biuf":
+        with np.errstate(all="ignore"):
+            converted = values.astype(dtype)
+            if dtype.kind == "f" and not hasattr(data, "dtype"):  # Python's numbers have no width of their own
+                fits = np.array_equal(np.isfinite(converted), np.isfinite(values))
+            else:  # each comparison alone misses a case: a wrapped sign, or an integer that rounds
+                fits = all(
+                    np.array_equal(one, values, equal_nan=True) for one in (converted, converted.astype(values.dtype))
+                )
+        if fits:
+            return converted
+    raise TypeError(f"These {values.dtype} values do not fit {dtype}. Use .astype('{dtype}') if that is meant.")
 
 
 def _bytes(values: np.ndarray) -> np.ndarray:

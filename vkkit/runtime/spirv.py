@@ -14,16 +14,8 @@ import numpy as np
 from vkkit.errors import UnsupportedError
 
 # Opcodes, decorations and storage classes, as the SPIR-V specification numbers them.
-_NAME, _MEMBER_NAME, _MODE, _CAPABILITY, _VARIABLE, _DECORATE, _MEMBER_DECORATE, _MODE_ID = (
-    5,
-    6,
-    16,
-    17,
-    59,
-    71,
-    72,
-    331,
-)
+_NAME, _MEMBER_NAME, _MODE, _CAPABILITY, _VARIABLE = 5, 6, 16, 17, 59
+_DECORATE, _MEMBER_DECORATE, _MODE_ID = 71, 72, 331
 _BOOL, _INT, _FLOAT, _VECTOR, _MATRIX, _IMAGE, _SAMPLED_IMAGE = 20, 21, 22, 23, 24, 25, 27
 _ARRAY, _RUNTIME_ARRAY, _STRUCT, _POINTER, _FUNCTION = 28, 29, 30, 32, 54
 _TRUE, _FALSE, _SCALAR, _COMPOSITE, _CONSTANT_OP = (41, 48), (42, 49), (43, 50), (44, 51), 52

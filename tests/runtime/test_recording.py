@@ -1,0 +1,157 @@
+import gc
+
+import numpy as np
+import pytest
+
+import vkkit
+from vkkit.runtime import poison
+from vkkit.runtime.encoder import Encoder
+from vkkit.runtime.scratch import with_scratch
+
+ADD = """#version 450
+layout(local_size_x = 32) in;
+layout(binding = 0) readonly buffer A { uint a[]; };
+layout(binding = 1) buffer B { uint b[]; };
+void main() { uint i = gl_GlobalInvocationID.x; if (i < b.length()) b[i] += a[i]; }
+"""
+
+
+@pytest.fixture(scope="module")
+def add():
+    kernel = vkkit.kernel(ADD, name="add")
+    return lambda a, b: kernel(a=a, b=b, threads=b.capacity)
+
+
+def words(*values):
+    return vkkit.array(values, np.uint32)
+
+
+def test_replay_is_one_submission_with_no_allocation(rng, device, monkeypatch):
+    x = vkkit.array(rng.integers(0, 99, 5000, np.uint32))
+    with vkkit.record() as pipeline:
+        out = vkkit.scan(vkkit.sort(x))
+    assert np.array_equal(out, np.cumsum(np.sort(x)))
+    x.write(other := rng.integers(0, 99, 5000, np.uint32))
+    submissions, submit = [], device.queue.submit_encoded
+    with monkeypatch.context() as patch:
+        patch.setattr(device.queue, "submit_encoded", lambda encoder: submissions.append(1) or submit(encoder))
+        patch.setattr(device.pool, "allocate", None)
+        pipeline.run()
+    assert submissions == [1]
+    assert np.array_equal(out, np.cumsum(np.sort(other)))
+
+
+def test_host_values_are_frozen_and_what_the_block_made_starts_afresh(add):
+    host, outside = np.uint32([1, 2]), words(0, 0)
+    with vkkit.record() as pipeline:
+        cleared, uploaded, written = vkkit.zeros(2, np.uint32), words(10, 10), vkkit.empty(2, np.uint32)
+        written.write([5, 5])
+        for target in outside, cleared, uploaded, written:
+            add(host, target)
+    host[:] = 99
+    pipeline.run()
+    assert [x.numpy().tolist() for x in (outside, cleared, uploaded, written)] == [[2, 4], [1, 2], [11, 12], [6, 7]]
+
+
+@pytest.mark.parametrize("read", [np.asarray, len, lambda x: x.shape, lambda x: int(x.count)])
+def test_read_backs_raise_inside_the_block(read):
+    with pytest.raises(vkkit.Error, match=r"inside record\(\)"), vkkit.record() as pipeline:
+        read(vkkit.compact([1, 2], [True, False]))
+    with pytest.raises(vkkit.Error, match="did not finish"):
+        pipeline.run()
+    assert vkkit.scan([1, 2]).numpy().tolist() == [1, 3]
+
+
+def test_recordings_nest(add):
+    total = words(0)
+    with vkkit.record() as outer:
+        with vkkit.record() as inner:
+            add(words(1), total)
+        inner.run()
+    outer.run()
+    inner.run()
+    assert total.item() == 5
+
+
+def test_an_empty_recording():
+    with vkkit.record() as pipeline:
+        nothing = vkkit.sort(np.zeros(0))
+    pipeline.run()
+    assert nothing.shape == (0,)
+
+
+def test_a_recording_keeps_alive_what_it_uses(unguarded):
+    total = words(0)
+    with vkkit.record() as pipeline:
+        vkkit.kernel(ADD)(a=words(3), b=total, threads=1)
+    gc.collect()
+    others = [words(100) for _ in range(50)]
+    pipeline.run()
+    assert total.item() == 6
+    assert {x.item() for x in others} == {100}
+
+
+def test_barriers_only_where_there_is_a_hazard(add, monkeypatch):
+    a, b, c = words(1), words(0), words(0)
+    barriers, barrier = [], Encoder.barrier
+    monkeypatch.setattr(Encoder, "barrier", lambda *args: barriers.append(1) or barrier(*args))
+    with vkkit.record():
+        add(a, b)
+        add(a, c)  # shares only a read
+        add(c, a)  # after a write of c, and a read of a
+    assert len(barriers) == 3  # with the ones at either end
+    assert a.item() == 2
+
+
+def test_the_validation_layer_sees_a_missing_barrier(add, monkeypatch):
+    a, b = words(1), words(0)
+    with monkeypatch.context() as patch:
+        patch.setattr(Encoder, "barrier", lambda *args: None)
+        with pytest.raises(vkkit.DeviceError, match="hazard"), vkkit.record():  # noqa: PT012
+            add(a, b)
+            add(b, a)
+
+
+def test_guards_see_a_stray_write():
+    kernel = vkkit.kernel("""#version 460
+        #include "lib/core.glsl"
+        WRITES(Words, uint, 4);
+        layout(push_constant) uniform P { Words x; };
+        void main() { x.at[3] = 0; }""")
+    with pytest.raises(AssertionError, match=r"past the end of a uint32\[3\]"), poison.poisoned():
+        kernel(x=vkkit.empty(3, np.uint32), groups=1)
+
+
+def test_scratch_grows_and_the_output_stays(add):
+    needed, capacities = words(5), []
+
+    def issue(capacity):
+        capacities.append(capacity)
+        out.write([capacity])
+        return needed
+
+    with vkkit.record() as pipeline:
+        out = vkkit.empty(1, np.uint32)
+        with_scratch(issue, 8)
+        doubled = out.copy()
+        add(out, doubled)
+    needed.write([100])
+    pipeline.run()
+    pipeline.run()
+    assert capacities == [8, 125]
+    assert doubled.item() == 250
+
+
+def test_a_trace_names_times_and_keeps_each_step(add):
+    a, b = words(1, 2), words(0, 0)
+    with vkkit.trace() as outer:
+        with vkkit.trace(buffers=True) as inner:
+            with vkkit.record() as pipeline:
+                add(a, b)
+                add(a, b)
+            pipeline.run()
+        vkkit.scan(b)
+    assert [step.buffers["b"].numpy().tolist() for step in inner.steps] == [[1, 2], [2, 4], [3, 6], [4, 8]]
+    assert [(step.name, step.stage) for step in outer.steps] == [("add", "")] * 4 + [("scan/scan", "scan")]
+    assert all(step.time > 0 and not step.buffers for step in outer.steps)
+    assert "scan/scan" in repr(outer)
