@@ -1,5 +1,5 @@
 // In: x and a mask. Out: the elements whose mask is not zero, in order, and how many were `kept`.
-// With INDICES, x is None and the elements are their own indices. Assumes whole subgroups, and items a multiple of 4.
+// With INDICES, x is None and the elements are their own indices. Assumes whole subgroups, and at most 64 items.
 #version 460
 layout(local_size_x_id = 0) in;
 layout(constant_id = 1) const uint items = 16u;
@@ -7,14 +7,14 @@ layout(constant_id = 1) const uint items = 16u;
 #include "lib/lookback.glsl"
 
 #define Element UINT(ELEMENT_BITS)
-READS(Quads, UVEC4(ELEMENT_BITS), ELEMENT_BITS / 2);
-READS(MaskQuads, UVEC4(MASK_BITS), MASK_BITS / 2);
+READS(Elements, Element, ELEMENT_BITS / 8);
+READS(Mask, UINT(MASK_BITS), MASK_BITS / 8);
 WRITES(Result, Element, ELEMENT_BITS / 8);
 WRITES(Kept, uint, 4);
 
 layout(push_constant) uniform Arguments {
-    Quads x;
-    MaskQuads mask;
+    Elements x;
+    Mask mask;
     Result result;
     Kept kept;
     State state;
@@ -23,23 +23,11 @@ layout(push_constant) uniform Arguments {
     uint capacity;
 };
 
-const uint ROWS = items / 4u;
 const uint TILE = gl_WorkGroupSize.x * items;
-
-// Kept elements are packed here first, so that neighbouring threads write neighbouring addresses.
-shared Element packed[TILE];
-
-// Bit i says whether element 4 * quad + i is kept.
-uint keep_bits(uint quad) {
-    uvec4 bits = uvec4(notEqual(mask.at[quad], UVEC4(MASK_BITS)(0)));
-    return bits.x | bits.y << 1 | bits.z << 2 | bits.w << 3;
-}
 
 uint tile_total(uint tile) {
     uint total = 0u;
-    for (uint quad = gl_SubgroupInvocationID; quad < TILE / 4u; quad += SUBGROUP_SIZE) {
-        total += bitCount(keep_bits(tile * (TILE / 4u) + quad));
-    }
+    for (uint i = gl_SubgroupInvocationID; i < TILE; i += SUBGROUP_SIZE) total += uint(mask.at[tile * TILE + i] != 0u);
     return subgroupAdd(total);
 }
 
@@ -47,28 +35,38 @@ void main() {
     uint tile = claim_tile(state), n = live_length(mask_count, live_length(count, capacity));
     if (tile > 0u && tile * TILE >= n) return;
 
-    uint first = tile * (TILE / 4u) + gl_SubgroupID * SUBGROUP_SIZE * ROWS + gl_SubgroupInvocationID;
-    uint keep[ROWS], own = 0u, total;
-    UVEC4(ELEMENT_BITS) values[ROWS];
-    [[unroll]] for (uint row = 0u; row < ROWS; row++) {
-        uint quad = first + row * SUBGROUP_SIZE, left = n - min(4u * quad, n), safe = left > 0u ? quad : 0u;
-        keep[row] = keep_bits(safe) & (1u << min(left, 4u)) - 1u;
+    // A subgroup owns a run of the tile, in rows of one element a lane. Bit i of `keep` is this lane's mask in row i.
+    uint first = tile * TILE + gl_SubgroupID * SUBGROUP_SIZE * items + gl_SubgroupInvocationID;
+    Mask flags = Mask(uint64_t(mask) + uint64_t(first) * (MASK_BITS / 8));
+    uint64_t keep = 0ul;
+    if ((tile + 1u) * TILE <= n) {
+        [[unroll]] for (uint i = 0u; i < items; i++) if (flags.at[i * SUBGROUP_SIZE] != 0u) keep |= 1ul << i;
+    } else {
+        for (uint i = 0u; i < items && first + i * SUBGROUP_SIZE < n; i++) {
+            if (flags.at[i * SUBGROUP_SIZE] != 0u) keep |= 1ul << i;
+        }
+    }
+
+    // The look-back needs only the mask, so the elements arrive while it goes on.
+    Elements from = Elements(uint64_t(x) + uint64_t(first) * (ELEMENT_BITS / 8));
+    Element values[items];
+    [[unroll]] for (uint i = 0u; i < items; i++) {
 #if INDICES
-        values[row] = 4u * quad + uvec4(0u, 1u, 2u, 3u);
+        values[i] = first + i * SUBGROUP_SIZE;
 #else
-        values[row] = x.at[safe];
+        if ((keep >> i & 1ul) != 0ul) values[i] = from.at[i * SUBGROUP_SIZE];
 #endif
-        own += bitCount(keep[row]);
     }
+    uvec2 halves = unpack32(keep);
+    uint total, next = scan_subgroups(subgroupAdd(uint(bitCount(halves.x) + bitCount(halves.y))), total);
+    uint before = look_back(state, tile, total);
 
-    uint next = scan_subgroups(subgroupAdd(own), total);
-    [[unroll]] for (uint row = 0u; row < ROWS; row++) {
-        uint slot = next + subgroupExclusiveAdd(uint(bitCount(keep[row])));
-        [[unroll]] for (uint i = 0u; i < 4u; i++) if ((keep[row] >> i & 1u) != 0u) packed[slot++] = values[row][i];
-        next = subgroupShuffle(slot, SUBGROUP_SIZE - 1u);
+    next += before;
+    [[unroll]] for (uint i = 0u; i < items; i++) {
+        bool keeps = (keep >> i & 1ul) != 0ul;
+        Lanes votes = LANES_OF(subgroupBallot(keeps));
+        if (keeps) result.at[next + count_lanes(votes & LANES_OF(gl_SubgroupLtMask))] = values[i];
+        next += count_lanes(votes);
     }
-
-    uint before = look_back(state, tile, total); // its barrier also orders the writes to `packed`
-    for (uint i = gl_LocalInvocationID.x; i < total; i += gl_WorkGroupSize.x) result.at[before + i] = packed[i];
     if (gl_LocalInvocationID.x == 0u && (tile + 1u) * TILE >= n) kept.at[0] = before + total;
 }

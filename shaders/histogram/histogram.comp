@@ -8,6 +8,7 @@
 layout(local_size_x_id = 0) in;
 layout(constant_id = 1) const uint shared_words = 1u;
 layout(constant_id = 2) const uint copies = 0u;
+layout(constant_id = 3) const bool estimates = true; // if not, `margin` covers all the bins
 
 READS(Quads, UVEC4(KEY_BITS), KEY_BITS / 2);
 READS(Firsts, uint64_t, 8);
@@ -48,29 +49,48 @@ float height(Key key) {
 #endif
 }
 
-void count_number(Key key) {
-    Key rank = ordered(key);
-    if (rank - least > greatest - least) return;
-
-    float place = scale == 0.0 ? 0.0 : height(key) * scale + offset;
-    uint low = uint(max(place - margin, 0.0)), high = uint(place + margin);
-    if (low != high) {
-        low = clamp(low, first_bin, last_bin), high = clamp(high, first_bin, last_bin);
-        while (low < high) {
-            uint middle = (low + high + 1u) / 2u;
-            if (rank >= Key(firsts.at[middle])) low = middle;
-            else high = middle - 1u;
-        }
+// The bin, among those within `margin` of an estimate, by the exact bounds.
+uint search(Key key, float place) {
+    uint low = clamp(uint(max(place + 0.5 - margin, 0.0)), first_bin, last_bin);
+    uint high = clamp(uint(place + 0.5 + margin), first_bin, last_bin);
+    while (low < high) {
+        uint middle = (low + high + 1u) / 2u;
+        if (ordered(key) >= Key(firsts.at[middle])) low = middle;
+        else high = middle - 1u;
     }
+    return low;
+}
 
+void add_to(uint bin) {
     if (copies > 0u) {
-        atomicAdd(counters[low * copies + gl_LocalInvocationID.x % max(copies, 1u)], 1u);
+        atomicAdd(counters[bin * copies + gl_LocalInvocationID.x % max(copies, 1u)], 1u);
     } else {
         // Lanes that agree with the first add as one, or a crowded bin would hold everything up.
-        bool crowd = low == subgroupBroadcastFirst(low);
+        bool crowd = bin == subgroupBroadcastFirst(bin);
         uint size = subgroupBallotBitCount(subgroupBallot(crowd));
-        if (subgroupElect() || !crowd) atomicAdd(counts.at[low], crowd ? size : 1u);
+        if (subgroupElect() || !crowd) atomicAdd(counts.at[bin], crowd ? size : 1u);
     }
+}
+
+// Adding this rounds a float to a whole number and leaves it in the low bits, quicker than a conversion does.
+const float ROUNDER = 12582912.0;
+
+void count_quad(UVEC4(KEY_BITS) quad, uint live) {
+    vec4 places; // in bins, from the middle of the first
+    uvec4 found;
+    bvec4 inside, unsure;
+    [[unroll]] for (uint i = 0u; i < 4u; i++) {
+        Key key = Key(quad[i]);
+        inside[i] = i < live && ordered(key) - least <= greatest - least;
+        places[i] = estimates ? height(key) * scale + (offset - 0.5) : 0.0;
+        precise float rounded = places[i] + ROUNDER, off_centre = places[i] - (rounded - ROUNDER);
+        found[i] = floatBitsToUint(rounded) - floatBitsToUint(ROUNDER);
+        unsure[i] = inside[i] && abs(off_centre) >= 0.5 - margin;
+    }
+    if (any(unsure)) {
+        [[unroll]] for (uint i = 0u; i < 4u; i++) if (unsure[i]) found[i] = search(Key(quad[i]), places[i]);
+    }
+    [[unroll]] for (uint i = 0u; i < 4u; i++) if (inside[i]) add_to(found[i]);
 }
 
 void main() {
@@ -84,10 +104,10 @@ void main() {
         UVEC4(KEY_BITS) quads[ROWS];
         [[unroll]] for (uint row = 0u; row < ROWS; row++) quads[row] = x.at[min(first + row * THREADS, n / 4u - 1u)];
         [[unroll]] for (uint row = 0u; row < ROWS; row++) {
-            if (first + row * THREADS < n / 4u) [[unroll]] for (uint i = 0u; i < 4u; i++) count_number(Key(quads[row][i]));
+            if (first + row * THREADS < n / 4u) count_quad(quads[row], 4u);
         }
     }
-    for (uint i = gl_GlobalInvocationID.x; i < n % 4u; i += stride / ROWS) count_number(Key(x.at[min(n, capacity - 1u) / 4u][i]));
+    if (gl_GlobalInvocationID.x == 0u) count_quad(x.at[min(n, capacity - 1u) / 4u], n % 4u);
 
     if (copies > 0u) {
         barrier();

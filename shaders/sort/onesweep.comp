@@ -3,16 +3,12 @@
 // The wait is bounded: after `polls` tries, a thread counts its digit in the silent tile itself.
 // `state` has two tables of tiles * RADIX words. Passes take turns: each finds one clear, and clears the other.
 #version 460
-#if RANK == 4
-#extension GL_NV_shader_subgroup_partitioned : require
-#endif
 #include "lib/core.glsl"
 
 layout(local_size_x_id = 0) in;
 layout(constant_id = 2) const uint window = 4u; // tiles looked at together, to hide the latency
 layout(constant_id = 3) const uint polls = 64u;
-layout(constant_id = 4) const bool ticket = true;          // for devices that start groups out of order
-layout(constant_id = 5) const bool force_fallback = false; // for tests: odd tiles never publish
+layout(constant_id = 4) const bool ticket = true; // for devices that start groups out of order
 
 UPDATES(Words, uint, 4);
 #define TABLES Words counts; Words state; uint tiles; uint passes;
@@ -86,15 +82,11 @@ void main() {
     rank_keys();
     count_digits(own);
     [[unroll]] for (uint i = 0u; i < DIGITS; i++) if (own_digit(i) < RADIX) publish(tile, own_digit(i), 1u + own[i]);
-    stage_keys(start, n, own, starts);
+    stage_keys(own, starts);
 
     [[unroll]] for (uint i = 0u; i < DIGITS; i++) {
         if (own_digit(i) >= RADIX) continue;
-#ifdef NOLOOK
-        uint before = uint(float(totals[i]) * float(tile) / float(tiles + 64u));
-#else
         uint before = look_back(tile, own_digit(i));
-#endif
         publish(tile, own_digit(i), RUNNING + before + own[i]);
         digit_offsets[own_digit(i)] = bases[i] + before - starts[i];
     }

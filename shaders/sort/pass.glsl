@@ -41,19 +41,20 @@ layout(push_constant) uniform Arguments {
     uint capacity;
     uint pass;
     uint shift;
-    uint digit_mask;
+    uint mask;
 };
 
 Keys keys_in;
 Values values_in;
 SortedKeys keys_out;
 SortedValues values_out;
+uint digit_shift, digit_mask;
 uint turn; // how many passes have run before this one
 
-// Sets the five above. False if no two keys differ in this digit, so that the pass cannot change their order.
+// Sets the variables above. False if no two keys differ in this digit, so that the pass cannot change their order.
 bool begin_pass() {
     keys_in = keys, values_in = values, keys_out = sorted_keys, values_out = sorted_values;
-    turn = pass;
+    digit_shift = shift, digit_mask = mask, turn = pass;
 #if SKIPS
     uint64_t bits = max(pack64(varying_bits.at[0]), 1ul); // something has to fill the output
     uint later = 0u;
@@ -73,7 +74,7 @@ bool begin_pass() {
 }
 
 uint digit_of(Key key) {
-    uint bits = uint(ordered(key) >> shift);
+    uint bits = uint(ordered(key) >> digit_shift);
     return (descending ? ~bits : bits) & digit_mask;
 }
 

@@ -23,7 +23,7 @@ void main() {
         load_tile(start, end);
         rank_keys();
         count_digits(own);
-        stage_keys(start, end, own, starts);
+        stage_keys(own, starts);
         [[unroll]] for (uint i = 0u; i < DIGITS; i++) {
             if (own_digit(i) < RADIX) digit_offsets[own_digit(i)] = next[i] - starts[i];
             next[i] += own[i];

@@ -5,7 +5,8 @@
 #include "pass.glsl"
 #include "lib/workgroup.glsl"
 
-layout(constant_id = 1) const uint items = 16u;
+layout(constant_id = 20) const uint items = 16u;
+layout(constant_id = 21) const bool force_fallback = false; // for tests: take the paths that hardly ever run
 const uint THREADS = gl_WorkGroupSize.x;
 const uint TILE = THREADS * items;
 const uint DIGITS = (RADIX + THREADS - 1u) / THREADS; // that each thread looks after
@@ -15,24 +16,39 @@ const uint DIGITS = (RADIX + THREADS - 1u) / THREADS; // that each thread looks 
 // Where a digit's keys go, less their place in the staged tile.
 shared uint digit_offsets[RADIX];
 
+Payload own_values[items];
+
 uint own_digit(uint i) {
     return local_index() * DIGITS + i;
 }
 
-// Each team of lanes takes a run of the tile, a row at a time.
-uint index_in_tile(uint item) {
-    return local_index() / TEAM * TEAM * items + local_index() % TEAM + item * TEAM;
+// Each team takes a run of the tile, a row at a time. This is the thread's place in the first row.
+uint first_item() {
+    return local_index() / TEAM * TEAM * items + local_index() % TEAM;
 }
 
-// Keys past the end get the last digit. They come last as they are, so they stay last, and are never written.
+// Keys past the end get the last digit: they come last as they are, so they stay last, and are never written.
+// The values are not needed for a long while, which hides their latency.
 void load_tile(uint start, uint n) {
-    Keys from = Keys(uint64_t(keys_in) + uint64_t(start) * (KEY_BITS / 8));
-    if (start + TILE <= n) {
-        [[unroll]] for (uint i = 0u; i < items; i++) own_keys[i] = Key(from.at[index_in_tile(i)]);
+    // One address and constant offsets: an address for each item would take two registers.
+    uint first = start + first_item();
+    Keys own = Keys(uint64_t(keys_in) + uint64_t(first) * (KEY_BITS / 8));
+    Values theirs = Values(uint64_t(values_in) + uint64_t(first) * (STORED_BITS / 8));
+    bool whole = start + TILE <= n, indexed = PAYLOAD_BITS == 0 || IS_NONE(values_in);
+    if (whole) {
+        [[unroll]] for (uint i = 0u; i < items; i++) own_keys[i] = Key(own.at[i * TEAM]);
     } else {
         [[unroll]] for (uint i = 0u; i < items; i++) {
             own_keys[i] = descending ? LEAST_KEY : GREATEST_KEY;
-            if (index_in_tile(i) < n - start) own_keys[i] = Key(from.at[index_in_tile(i)]);
+            if (int(i * TEAM) < int(n - first)) own_keys[i] = Key(own.at[i * TEAM]);
+        }
+    }
+    if (whole && !indexed) {
+        [[unroll]] for (uint i = 0u; i < items; i++) own_values[i] = Payload(theirs.at[i * TEAM]);
+    } else {
+        [[unroll]] for (uint i = 0u; i < items; i++) {
+            own_values[i] = Payload(first + i * TEAM);
+            if (!indexed && int(i * TEAM) < int(n - first)) own_values[i] = Payload(theirs.at[i * TEAM]);
         }
     }
 }
@@ -43,7 +59,7 @@ void count_digits(out uint counts[DIGITS]) {
     [[unroll]] for (uint i = 0u; i < DIGITS; i++) {
         counts[i] = 0u;
         if (own_digit(i) >= RADIX) continue;
-        [[unroll]] for (uint team = 0u; team < TEAMS; team++) counts[i] += staging[team * RADIX + own_digit(i)];
+        [[unroll]] for (uint team = 0u; team < TEAMS; team++) counts[i] += staging[team * STRIDE + own_digit(i)];
         counts[i] >>= COUNT_SHIFT;
     }
 }
@@ -63,64 +79,57 @@ void stage(uint place, uint64_t bits) { staging[place] = uint(bits), staging[TIL
 void unstage(uint place, out uint64_t bits) { bits = pack64(uvec2(staging[place], staging[TILE + place])); }
 #endif
 
-#if PAYLOAD_BITS > 0
-Payload own_values[items];
-#endif
-
 // Puts the keys in order in shared memory, and gives the place where each of this thread's digits starts.
-void stage_keys(uint start, uint n, uint counts[DIGITS], out uint starts[DIGITS]) {
+void stage_keys(uint counts[DIGITS], out uint starts[DIGITS]) {
     scan_digits(counts, starts);
     [[unroll]] for (uint i = 0u; i < DIGITS; i++) {
         if (own_digit(i) >= RADIX) continue;
         uint next = starts[i];
         [[unroll]] for (uint team = 0u; team < TEAMS; team++) {
-            uint counted = staging[team * RADIX + own_digit(i)] >> COUNT_SHIFT;
-            staging[team * RADIX + own_digit(i)] = next;
+            uint counted = staging[team * STRIDE + own_digit(i)] >> COUNT_SHIFT;
+            staging[team * STRIDE + own_digit(i)] = next;
             next += counted;
         }
     }
     barrier();
-    [[unroll]] for (uint i = 0u; i < items; i++) add_to_rank(i, staging[own_counter(i)]);
+    [[unroll]] for (uint i = 0u; i < items; i++) {
+        uint team_start = staging[own_counter(i)];
+        add_to_rank(i, team_start);
+        digit_shift += pace(i, team_start);
+    }
     barrier(); // the keys are about to overwrite the counters
     [[unroll]] for (uint i = 0u; i < items; i++) stage(rank_of(i), own_keys[i]);
-
-#if PAYLOAD_BITS > 0
-    // Asked for now, so that they arrive while the caller works out its offsets.
-    Values from = Values(uint64_t(values_in) + uint64_t(start) * (PAYLOAD_BITS / 8));
-    if (start + TILE <= n && !IS_NONE(values_in)) {
-        [[unroll]] for (uint i = 0u; i < items; i++) own_values[i] = Payload(from.at[index_in_tile(i)]);
-    } else {
-        [[unroll]] for (uint i = 0u; i < items; i++) own_values[i] = value_at(min(start + index_in_tile(i), n - 1u));
-    }
-#endif
 }
 
-void write_rows(uint live, bool with_keys) {
-    uint digits[items / 2u];
-    [[unroll]] for (uint i = 0u; i < items; i++) {
-        uint place = i * THREADS + local_index();
-        Key key;
-        unstage(place, key);
-        uint digit = digit_of(key), to = digit_offsets[digit] + place;
-        digits[i / 2u] = i % 2u == 0u ? digit : digits[i / 2u] | digit << 16;
-        if (with_keys && (live == TILE || place < live)) keys_out.at[to] = UINT(KEY_BITS)(key);
-    }
-#if PAYLOAD_BITS > 0
+// Once the staged keys have been read: the values take their places.
+void stage_values() {
     barrier();
     [[unroll]] for (uint i = 0u; i < items; i++) stage(rank_of(i), own_values[i]);
     barrier();
+}
+
+// `left` is how far the end of the input lies beyond this thread's first place.
+void write_rows(bool whole, int left, bool with_keys) {
+    uint own = local_index(), targets[items];
     [[unroll]] for (uint i = 0u; i < items; i++) {
-        uint place = i * THREADS + local_index();
+        Key key;
+        unstage(i * THREADS + own, key);
+        targets[i] = digit_offsets[digit_of(key)] + i * THREADS + own;
+        if (with_keys && (whole || int(i * THREADS) < left)) keys_out.at[targets[i]] = UINT(KEY_BITS)(key);
+        own += pace(i, whole ? targets[i] : 0u);
+    }
+#if PAYLOAD_BITS > 0
+    stage_values();
+    [[unroll]] for (uint i = 0u; i < items; i++) {
         Payload value;
-        unstage(place, value);
-        uint to = digit_offsets[digits[i / 2u] >> i % 2u * 16u & 0xFFFFu] + place;
-        if (live == TILE || place < live) values_out.at[to] = UINT(PAYLOAD_BITS)(value);
+        unstage(i * THREADS + own, value);
+        if (whole || int(i * THREADS) < left) values_out.at[targets[i]] = UINT(PAYLOAD_BITS)(value);
     }
 #endif
 }
 
 void write_tile(uint start, uint n) {
     // The usual case gets a copy of its own, without the tests.
-    if (start + TILE <= n && !IS_NONE(keys_out)) write_rows(TILE, true);
-    else write_rows(min(n - start, TILE), !IS_NONE(keys_out));
+    if (start + TILE <= n && !IS_NONE(keys_out)) write_rows(true, 0, true);
+    else write_rows(false, int(min(n - start, TILE) - local_index()), !IS_NONE(keys_out));
 }

@@ -13,7 +13,11 @@ CONFIGS = {
     "histogram_scan": {"variant": "histogram_scan", "groups": 5, **SMALL},
     "onesweep": {"variant": "onesweep", **SMALL},
 }
-FALLBACK = CONFIGS["onesweep"] | {"force_fallback": True, "polls": 1}
+OTHER_PATHS = {
+    "ballots": CONFIGS["onesweep"] | {"ranking": "ballots"},
+    "atomics": CONFIGS["onesweep"] | {"ranking": "atomics"},
+    "fallbacks": CONFIGS["onesweep"] | {"ranking": "atomics", "force_fallback": True, "polls": 1},
+}
 
 each_variant = pytest.mark.parametrize("config", CONFIGS.values(), ids=CONFIGS)
 
@@ -31,10 +35,17 @@ def assert_sorts(keys, config, descending=False, bits=None):
 
 
 @pytest.mark.subgroups
-@pytest.mark.parametrize("config", [*CONFIGS.values(), FALLBACK], ids=[*CONFIGS, "fallback"])
+@pytest.mark.parametrize("config", (CONFIGS | OTHER_PATHS).values(), ids=CONFIGS | OTHER_PATHS)
 def test_sizes_around_tile_edges(rng, config):
     for n in edges(TILE):
         assert_sorts(random_bits(rng, n, "uint32"), config)
+
+
+def test_one_tile_takes_one_dispatch(rng):
+    keys, config = random_bits(rng, 100, "uint64"), CONFIGS["onesweep"]
+    with vkkit.trace() as trace:
+        checked(vkkit.argsort, keys, True, (5, 42), config=config)
+    assert [step.name for step in trace.steps] == ["sort/single_tile"]
 
 
 @pytest.mark.subgroups

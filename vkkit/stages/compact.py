@@ -5,10 +5,11 @@ from typing import Any
 
 import numpy as np
 
+from vkkit.errors import UnsupportedError
 from vkkit.runtime.array import Array, empty
 from vkkit.runtime.kernel import shader
-from vkkit.stages.inputs import bits_of, ceil_div, flat, length_of
-from vkkit.stages.scan import LOOKBACK, check_tile, lookback_state
+from vkkit.stages.inputs import bits_of, ceil_div, flat, length_of, require_whole_subgroups
+from vkkit.stages.scan import LOOKBACK, lookback_state
 from vkkit.stages.space import Config
 from vkkit.stages.stage import stage, uploads
 from vkkit.stages.take import take
@@ -19,7 +20,7 @@ def compact_reference(x: Any, mask: Any) -> np.ndarray:
 
 
 @stage(
-    space={"local_size": [64, 128, 256, 512, 1024], "items": [4, 8, 16, 32]},
+    space={"local_size": [64, 128, 256, 512, 1024], "items": [4, 8, 16, 20, 32, 44, 64]},
     default=LOOKBACK,
     reference=compact_reference,
     rtol=0,
@@ -35,7 +36,10 @@ def compact(x: Array, mask: Array, *, config: Config) -> Array:
         raise ValueError(f"compact: a mask of shape {mask.full_shape} does not fit x of shape {x.full_shape}.")
     x = x.reshape(math.prod(mask.full_shape), *x.full_shape[mask.ndim :])
     mask = flat(mask, "mask")
-    tiles = ceil_div(x.capacity, check_tile(config))
+    require_whole_subgroups(config)
+    if config["items"] > 64:
+        raise UnsupportedError(f"compact: config 'items' is at most 64; got {config['items']}.")
+    tiles = ceil_div(x.capacity, config["local_size"] * config["items"])
     if not tiles:
         return empty(x.full_shape, x.dtype)
 

@@ -107,6 +107,7 @@ def _count(x: Array, found: Bounds, counts: Array, config: Config) -> None:
             "local_size": config["local_size"],
             "shared_words": max(words * copies, 1),
             "copies": copies,
+            "estimates": found.scale > 0,
             "KEY_BITS": 8 * x.dtype.itemsize,
             "KEY_KIND": glsl_kind(x.dtype),
             "HAS_FLOAT64": "shaderFloat64" in device.features,

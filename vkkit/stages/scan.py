@@ -61,7 +61,7 @@ def _check(result: np.ndarray, expected: np.ndarray, x: np.ndarray, op: str) -> 
     checking.compare(result, expected, rtol=0, atol=atol)
 
 
-def check_tile(config: Config) -> int:
+def _tile(config: Config) -> int:
     """The elements in a tile, for shaders whose threads load four at a time."""
     if config["items"] % 4 or config["items"] > 256:
         raise UnsupportedError(f"config 'items' must be a multiple of 4, up to 256; got {config['items']}.")
@@ -80,7 +80,7 @@ class _Operation:
     def __init__(self, op: str, dtype: np.dtype, config: Config) -> None:
         if op not in _UFUNCS:
             raise ValueError(f"op is 'sum', 'min' or 'max'; got {op!r}.")
-        self.dtype, self.config, self.tile = dtype, config, check_tile(config)
+        self.dtype, self.config, self.tile = dtype, config, _tile(config)
         self._macros = {
             "OP": op.upper(),
             "OUTPUT": glsl_type(dtype),

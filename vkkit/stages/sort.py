@@ -21,7 +21,7 @@ _VARIANTS = {
         "local_size": [128, 256, 512, 1024],
         "digit_bits": [4, 8],
     },
-    "onesweep": {"local_size": [64, 128, 256, 384, 512], "items": [8, 12, 16, 20, 24, 32, 40], "digit_bits": [8]},
+    "onesweep": {"local_size": [64, 128, 256, 384, 512], "items": [8, 12, 16, 22, 30, 44], "digit_bits": [8]},
     "split": {"local_size": [64, 128, 256, 512, 1024]},
 }
 
@@ -86,7 +86,7 @@ def _sort(
 
 _SHARED: dict[str, Any] = {
     "variants": _VARIANTS,
-    "default": {"items": 16, "window": 4, **LOOKBACK},
+    "default": {"items": 16, "ranking": "ballots", "window": 4, **LOOKBACK},
     "rtol": 0,
     "atol": 0,
     "family": "sort",

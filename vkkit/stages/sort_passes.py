@@ -12,7 +12,7 @@ from vkkit.stages.inputs import bits_of, ceil_div, glsl_kind, length_of, require
 from vkkit.stages.scan import LOOKBACK, scan
 from vkkit.stages.space import Config, pick
 
-_MOST_COUNTING_GROUPS = 512  # enough to fill a large GPU; each one ends by adding its whole table to the result
+_MOST_COUNTING_GROUPS = 256  # enough to fill a large GPU; each one ends by adding its whole table to the result
 
 
 class Job:
@@ -45,7 +45,7 @@ class Job:
         return empty(n, self.keys.dtype), empty(n, self._payload) if self._payload else None
 
     def passes(self, digit_bits: int) -> Iterator[tuple[dict[str, Any], dict[str, Any]]]:
-        """For each pass, the arguments of shaders/sort/pass.glsl: for a shader that reorders, and one that only reads."""
+        """Each pass's arguments for shaders/sort/pass.glsl: for a shader that reorders, and one that only reads."""
         shifts = range(self.low, self.high, digit_bits)
         output = self.sorted_keys, self.sorted_values
         spare = self._buffers() if len(shifts) > 1 else output
@@ -62,7 +62,7 @@ class Job:
                 "sorted_values": target[1],
                 "pass": index,
                 "shift": shift,
-                "digit_mask": 2 ** min(digit_bits, self.high - shift) - 1,
+                "mask": 2 ** min(digit_bits, self.high - shift) - 1,
                 **skipping,
                 **self.length,
             }
@@ -74,7 +74,7 @@ class Job:
 
     def _skipping(self, spare: tuple[Array, Array | None]) -> dict[str, Any]:
         varying = zeros(2, np.uint32)
-        groups = min(ceil_div(self.keys.capacity, 4096), 4 * _MOST_COUNTING_GROUPS)
+        groups = min(ceil_div(self.keys.capacity, 4096), 8 * _MOST_COUNTING_GROUPS)
         config = pick(self.order, "KEY_BITS", "KEY_KIND")
         shader("sort/varying")(keys=self.keys, varying_bits=varying, **self.length, groups=groups, config=config)
         return {"spare_keys": spare[0], "spare_values": spare[1], "varying_bits": varying}
@@ -96,28 +96,34 @@ def _tiled(job: Job, config: Config) -> tuple[int, Config]:
     require_whole_subgroups(config)
     if config["items"] % 2 or config["items"] > 64 or config["digit_bits"] > 11:
         raise UnsupportedError("A tiled sort takes an even number of 'items' up to 64, and 'digit_bits' up to 11.")
-    return config["local_size"] * config["items"], job.settings | pick(config, "local_size", "items", "digit_bits")
+    if config["ranking"] not in ("ballots", "atomics"):
+        raise ValueError(f"config 'ranking' is 'ballots' or 'atomics'; got {config['ranking']!r}.")
+    settings = job.settings | pick(config, "local_size", "items", "digit_bits", "force_fallback")
+    return config["local_size"] * config["items"], settings | {"ATOMIC_RANKS": config["ranking"] == "atomics"}
 
 
 def histogram_scan(job: Job, config: Config) -> None:
     tile, settings = _tiled(job, config)
     groups = min(config["groups"], ceil_div(job.keys.capacity, tile))
+    counting = job.settings | pick(config, "local_size", "items", "digit_bits")
     counts = empty((2 ** config["digit_bits"], groups), np.uint32)
     for reorders, reads in job.passes(config["digit_bits"]):
-        shader("sort/count")(reads, counts=counts, groups=groups, config=settings)
+        shader("sort/count")(reads, counts=counts, groups=groups, config=counting)
         offsets = scan(counts, exclusive=True, config={"variant": "blocks"})  # the variant that never waits
         shader("sort/reorder")(reorders, offsets=offsets, groups=groups, config=settings)
-
-
-EXPERIMENT: Config = {"RANK": 0}
 
 
 def onesweep(job: Job, config: Config) -> None:
     tile, settings = _tiled(job, config)
     n, digit_bits = job.keys.capacity, config["digit_bits"]
     tiles, passes = ceil_div(n, tile), ceil_div(job.high - job.low, digit_bits)
+    if tiles == 1 and not job.settings["SKIPS"]:
+        ((whole, _),) = job.passes(job.high - job.low)
+        shader("sort/single_tile")(whole | {"mask": 0}, high_bit=job.high, groups=1, config=settings)
+        return
     counts = zeros(passes * 2**digit_bits + passes, np.uint32)  # then a ticket counter for each pass
     state = empty((2, tiles, 2**digit_bits), np.uint32)
+    threads = min(1024, job.keys.device.limits["maxComputeWorkGroupInvocations"])
     shader("sort/onesweep_counts")(
         keys=job.keys,
         counts=counts,
@@ -126,10 +132,10 @@ def onesweep(job: Job, config: Config) -> None:
         low_bit=job.low,
         width=job.high - job.low,
         tile_keys=tile,
-        groups=min(ceil_div(n, 16 * 512), _MOST_COUNTING_GROUPS),
-        config=job.order | {"local_size": 512, "digit_bits": digit_bits, "passes": passes},
+        groups=min(ceil_div(n, 16 * threads), _MOST_COUNTING_GROUPS),
+        config=job.order | {"local_size": threads, "digit_bits": digit_bits, "passes": passes},
     )
-    settings |= pick(config, "window", *LOOKBACK) | EXPERIMENT
+    settings |= pick(config, "window", *LOOKBACK)
     for reorders, _ in job.passes(digit_bits):
         shader("sort/onesweep")(
             reorders, counts=counts, state=state, tiles=tiles, passes=passes, groups=tiles, config=settings

@@ -115,7 +115,8 @@ class Stage(Generic[Result]):
             if not isinstance(config, Mapping | None):
                 raise TypeError(f"{self.name}: config is a dict, such as sweep.best; got {config!r}.")
         device, problem = self.device(bound), self.problem(bound)
-        defaults = list(tuned.shipped(self._family, device, problem)) if self._family else []
+        widest = max((array.dtype.itemsize for array in arrays_in(bound.arguments)), default=0)
+        defaults = list(tuned.shipped(self._family, device, problem, widest)) if self._family else []
         if self._prefer:
             defaults.append(self._prefer(device, bound.arguments))
         applied = tuned.applied().get(problem)

@@ -31,8 +31,11 @@ def _rules(name: str) -> list[dict[str, Any]]:
 
 
 @functools.cache
-def shipped(name: str, device: Device, problem: Problem) -> list[dict[str, Any]]:
-    """The configs of the rules in defaults/`name`.toml whose conditions all hold, weakest first."""
+def shipped(name: str, device: Device, problem: Problem, itemsize: int) -> list[dict[str, Any]]:
+    """The configs of the rules in defaults/`name`.toml whose conditions all hold, weakest first.
+
+    `itemsize` is that of the widest array argument.
+    """
     return [
         rule["config"]
         for rule in _rules(name)
@@ -41,6 +44,7 @@ def shipped(name: str, device: Device, problem: Problem) -> list[dict[str, Any]]
         and device.features.issuperset(rule.get("features", []))
         and device.limits["maxComputeSharedMemorySize"] >= rule.get("shared_bytes", 0)
         and rule.get("min_size_bits", 0) <= problem.size_bits <= rule.get("max_size_bits", 64)
+        and itemsize >= rule.get("min_itemsize", 0)
         and ("dtypes" not in rule or not set(rule["dtypes"]).isdisjoint(problem.dtypes))
     ]
 
