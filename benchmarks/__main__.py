@@ -38,7 +38,7 @@ def main() -> int:
         bench.device.trim()
         header = {"device": bench.device.name, "driver": bench.device.driver, "software": bench.device.software}
         header |= {"vkkit": vkkit.__version__, "date": str(datetime.date.today()), "failed": failed}
-        options.output.write_text(json.dumps({**header, "rows": bench.rows}, indent=1) + "\n")
+        options.output.write_text(json.dumps({**header, "rows": bench.rows, "costs": bench.costs}, indent=1) + "\n")
     print(f"Wrote {options.output}." + f" FAILED: {', '.join(failed)}" * bool(failed))
     return bool(failed)
 

@@ -22,7 +22,7 @@ struct Project {
         float z = m[8] * p[0] + m[9] * p[1] + m[10] * p[2] + m[11];
         float w = m[12] * p[0] + m[13] * p[1] + m[14] * p[2] + m[15];
         float depth = z / w;
-        if (!(w > 0 && z >= 0 && z <= w)) return {CULLED, i};
+        if (!(w > 0 && z >= 0 && z <= w)) return {uint32_t(CULLED), i};
         uint32_t key = key_bits == 32 ? cuda::std::bit_cast<uint32_t>(depth) : uint32_t(((1u << key_bits) - 1) * depth);
         return {key, i};
     }

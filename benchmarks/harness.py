@@ -50,6 +50,7 @@ class Bench:
         self.small = small or self.device.software
         self.only = only
         self.rows: list[dict[str, Any]] = []
+        self.costs: list[dict[str, Any]] = []
 
     def wants(self, name: str) -> bool:
         return self.only in name
@@ -99,3 +100,8 @@ class Bench:
             f"{name:<48}{times['ms']:10.3f} ms   {peer:<12}{times['peer_ms']:10.3f} ms   {ratio:6.2f}x{short}",
             flush=True,
         )
+
+    def cost(self, name: str, value: float, unit: str, most: float | None = None) -> None:
+        """A figure that has no peer. `most` is the largest that we accept."""
+        self.costs.append({"name": name, "value": float(f"{value:.3g}"), "unit": unit, "most": most})
+        print(f"{name:<48}{value:10.2f} {unit}" + " SHORT" * bool(most and value > most and not self.small), flush=True)
