@@ -8,6 +8,7 @@ from tuning.toys import DOUBLE, OFF_BY_ONE, UNCOMPILED, UNWRITTEN, X, doubler
 import vkkit
 from vkkit.runtime.program import Program
 from vkkit.tuning import tune as tuner
+from vkkit.tuning.grid import configs_of
 
 INCREMENT = """
 #include "lib/core.glsl"
@@ -58,6 +59,11 @@ def test_where_fixed_keys_and_repeated_values():
     space = {"local_size": [32, 64, 32, 128]}
     sweep = vkkit.tune(doubler(), X, space=space, config={"FAULT": 0}, where=lambda c: c["local_size"] < 128)
     assert [result.config for result in sweep.results] == [{"local_size": size, "FAULT": 0} for size in (32, 64)]
+
+
+def test_a_fixed_key_leaves_out_the_variants_that_lack_it():
+    configs = configs_of(vkkit.sort, None, {"digit_bits": 8}, None)
+    assert {(config["variant"], config["digit_bits"]) for config in configs} == {("histogram_scan", 8), ("onesweep", 8)}
 
 
 def test_leaders_are_timed_again(monkeypatch):
@@ -133,6 +139,16 @@ def test_tuples_device_lengths_readbacks_and_names_like_the_tuners():
     assert statuses(sweep, "unused") == {1: "ok", 2: "ok"}
     with pytest.raises(TypeError, match="arguments="):
         vkkit.tune(odd, pair, samples=X)
+
+
+def test_arguments_that_are_views_of_one_array_stay_whole():
+    @vkkit.stage(reference=lambda start, whole: whole)
+    def second(start, whole, *, config):
+        assert start.storage is whole.storage
+        return whole.copy()
+
+    whole = vkkit.array(X)
+    assert vkkit.check(second, vkkit.Array(whole.storage, (4,), whole.dtype), whole)
 
 
 def test_the_reference_runs_once_and_large_wrong_results_are_still_caught():

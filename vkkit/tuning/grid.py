@@ -48,16 +48,10 @@ def configs_of(stage: Stage, space: Grid | None, fixed: Mapping[str, Any] | None
         points = [{key: _value(key, value) for key, value in one.items()} for one in stage.search.configs(axes)]
     else:
         points = stage.search.configs({key: [_value(key, value) for value in axes[key]] for key in axes})
+    own = {key for key in fixed if "." not in key}  # leave out the variants that lack a fixed key
+    points = [one for one in points if "variant" not in one or own <= {*stage.search.keys(one["variant"])}] or points
     configs = {tuple(config.items()): config for config in (point | fixed for point in points)}
     kept = [config for config in configs.values() if where is None or where(dict(config))]
     if not kept:
         raise ValueError(f"where= rules out all {len(configs):,} configs.")
     return kept
-
-
-def axes_of(configs: Iterable[Config]) -> dict[str, list[Any]]:
-    axes: dict[str, dict[Any, None]] = {}
-    for config in configs:
-        for key, value in config.items():
-            axes.setdefault(key, {})[value] = None
-    return {key: list(values) for key, values in axes.items()}

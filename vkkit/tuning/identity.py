@@ -3,11 +3,13 @@
 import dis
 import functools
 import hashlib
+import os
 import sysconfig
 from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -16,10 +18,11 @@ from vkkit.runtime.commands import Command, Dispatch, Fill
 from vkkit.runtime.device import Device
 from vkkit.runtime.image import Image
 from vkkit.runtime.kernel import Kernel
+from vkkit.runtime.memory import Storage
 from vkkit.stages.stage import Stage
 
 _PACKAGE = Path(__file__).parents[1]
-_LIBRARIES = (str(_PACKAGE / "_")[:-1], sysconfig.get_path("stdlib"), sysconfig.get_path("purelib"), "<frozen")
+_LIBRARIES = (f"{_PACKAGE}{os.sep}", sysconfig.get_path("stdlib"), sysconfig.get_path("purelib"), "<frozen")
 _SCALARS = (bool, int, float, complex, str, bytes, range, np.generic, np.dtype, type(None))
 
 
@@ -27,7 +30,7 @@ class _Hasher:
     """Follows values into whatever they hold, and functions into whatever they use.
 
     Lists, dicts and objects that code merely refers to are searched for more code only, since they are often its
-    counters and caches. What they do to the device's work shows in `work_hash`.
+    counters and caches. What they do to the device's work shows in `WorkHash`.
     """
 
     def __init__(self) -> None:
@@ -60,8 +63,8 @@ class _Hasher:
             if not (getattr(value, "__file__", None) or "<frozen").startswith(_LIBRARIES):
                 for name in sorted(vars(value).keys() & names):
                     self.code(vars(value)[name])
-        elif isinstance(value, _SCALARS):
-            self.text(value)
+        elif isinstance(value, (*_SCALARS, np.ndarray)):
+            self.value(value)
         elif isinstance(value, tuple):
             for part in value:
                 self.code(part)
@@ -77,31 +80,26 @@ class _Hasher:
             self.text(value.__name__)
             self.code(tuple(part for base in value.__mro__ for part in vars(base).values() if _is_users(part)))
         elif isinstance(value, Stage):
-            self.code([part for part in vars(value).values()])  # noqa: C416
+            self.code(vars(value))
         elif wrapped := getattr(value, "__func__", None) or getattr(value, "__wrapped__", None):
             self.code(wrapped)
         else:
             self.code(type(value))
 
     def _function(self, function: FunctionType) -> None:
-        self.text(function.__name__)
+        codes = list(_nested(function.__code__))
+        for code in codes:
+            self.text(code.co_code, code.co_names)
+            self.value(tuple(constant for constant in code.co_consts if not isinstance(constant, CodeType)))
         used: dict[str, Any] = dict(zip(function.__code__.co_freevars, _contents(function), strict=True))
-        names: set[str] = set()
-        if _is_users(function):
-            codes = list(_nested(function.__code__))
-            names = {name for code in codes for name in code.co_names}
-            steps = [step for code in codes for step in dis.get_instructions(code)]
+        steps = [step for code in codes for step in dis.get_instructions(code)]
+        if _is_users(function):  # a library's globals lead to the whole library
             loaded = {step.argval for step in steps if step.opname == "LOAD_GLOBAL"}
             used |= {name: function.__globals__[name] for name in loaded & function.__globals__.keys()}
-            for step in steps:
-                if step.opname in ("STORE_GLOBAL", "STORE_DEREF"):  # its own state, not its input
-                    used.pop(step.argval, None)
-            for code in codes:
-                self.text(code.co_code, code.co_names)
-                self.value(tuple(constant for constant in code.co_consts if not isinstance(constant, CodeType)))
             self.code((function.__defaults__, *(function.__kwdefaults__ or {}).values()))
-        for name in sorted(used):
-            self.code(used[name], names)
+        own_state = {step.argval for step in steps if step.opname in ("STORE_GLOBAL", "STORE_DEREF")}
+        for name in sorted(used.keys() - own_state):
+            self.code(used[name], {attribute for code in codes for attribute in code.co_names})
 
     def _first_sight(self, value: Any) -> bool:
         if id(value) in self._seen:
@@ -159,21 +157,29 @@ def code_hash(stage: Stage) -> str:
     return digest(stage, _own_code())
 
 
-def work_hash(commands: Sequence[Command], inputs: Collection[object]) -> str:
-    """Of what commands ask of the device: shaders, grids, push constants, and tables other than the `inputs`."""
-    varying = {*inputs, *(target.storage for command in commands for target in command.writes.values())}
-    parts: list[Any] = []
-    tables: dict[object, Array] = {}
-    for command in commands:
-        used = [*command.reads.values(), *command.writes.values()]
-        parts += [command.name, command.fingerprint, [getattr(one, "nbytes", 0) for one in used]]
-        tables |= {one.storage: one for one in used if isinstance(one, Array) and one.storage not in varying}
-        if isinstance(command, Fill):
-            parts.append(command.word)
-        elif isinstance(command, Dispatch):
-            arrays = [one.storage.address for one in used if isinstance(one, Array)]
-            constants = command.constants
-            for address in [*arrays, command.pipeline.device.spare.address + 128]:  # the last stands for None
-                constants = constants.replace(np.uint64(address).tobytes(), b"")
-            parts += [constants, command.groups if isinstance(command.groups, tuple) else None]
-    return digest(parts, list(tables.values()))
+class WorkHash:
+    """Hashes what commands ask of the device: shaders, grids, push constants, and tables other than the `inputs`."""
+
+    def __init__(self) -> None:
+        self._tables: WeakKeyDictionary[Storage, str] = WeakKeyDictionary()  # a large one is read back only once
+
+    def __call__(self, commands: Sequence[Command], inputs: Collection[Storage]) -> str:
+        varying = {*inputs, *(target.storage for command in commands for target in command.writes.values())}
+        parts: list[Any] = []
+        for command in commands:
+            arrays = [one for one in (*command.reads.values(), *command.writes.values()) if isinstance(one, Array)]
+            parts += [command.name, command.fingerprint, [array.nbytes for array in arrays]]
+            parts += [self._table(array) for array in arrays if array.storage not in varying]
+            if isinstance(command, Fill):
+                parts.append(command.word)
+            elif isinstance(command, Dispatch):
+                constants, none = command.constants, command.pipeline.device.spare.address + 128
+                for address in [none, *(array.storage.address for array in arrays)]:  # these differ from run to run
+                    constants = constants.replace(np.uint64(address).tobytes(), b"")
+                parts += [constants, command.groups if isinstance(command.groups, tuple) else None]
+        return digest(parts)
+
+    def _table(self, array: Array) -> str:
+        if array.storage not in self._tables:
+            self._tables[array.storage] = digest(array.with_count(None))
+        return self._tables[array.storage]

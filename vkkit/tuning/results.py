@@ -1,8 +1,7 @@
 """What was found out about one config, and the figures that follow from its samples."""
 
-import json
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -90,11 +89,19 @@ def duration(seconds: float) -> str:
 
 
 def config_key(config: Mapping[str, Any]) -> str:
-    return json.dumps(config, sort_keys=True, allow_nan=False)
+    return repr(sorted(config.items()))
 
 
 def config_text(config: Mapping[str, Any]) -> str:
     return ", ".join(f"{key}={value}" for key, value in config.items()) or "the default config"
+
+
+def axes_of(configs: Iterable[Config]) -> dict[str, list[Any]]:
+    axes: dict[str, dict[Any, None]] = {}
+    for config in configs:
+        for key, value in config.items():
+            axes.setdefault(key, {})[value] = None
+    return {key: list(values) for key, values in axes.items()}
 
 
 def frozen(value: Any) -> Any:

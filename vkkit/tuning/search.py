@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from vkkit.tuning.results import Config
+from vkkit.tuning.sweep import Sweep
 
 _RANDOM_START = 8
 _BATCH = 4
@@ -78,3 +79,13 @@ class Search:
             explained = np.vstack([explained, shared / np.sqrt(variance[pick] + _NOISE)])
             mean[pick] = -np.inf
         return chosen
+
+
+def replay(sweep: Sweep, trials: int, seed: int = 0, guided: bool = True) -> np.ndarray:
+    """Searches a finished sweep, or samples it at random. Gives the best time after each trial, over the true best."""
+    times = np.array([result.median for result in sweep.results])
+    search = Search([result.config for result in sweep.results], sweep.axes, seed)
+    seen: dict[int, float] = {}
+    while len(seen) < min(trials, len(times)):
+        seen |= {index: times[index] for index in search.suggest(seen if guided else dict.fromkeys(seen, np.nan))}
+    return np.asarray(np.fmin.accumulate(list(seen.values())[:trials]) / np.nanmin(times))

@@ -18,7 +18,7 @@ from vkkit.errors import DeviceLostError, OutOfMemoryError
 from vkkit.stages.space import Grid
 from vkkit.stages.stage import Stage
 from vkkit.tuning import grid, identity, store, timing
-from vkkit.tuning.results import Config, Result, config_key, config_text
+from vkkit.tuning.results import Config, Result, axes_of, config_key, config_text
 from vkkit.tuning.search import Search
 from vkkit.tuning.sweep import Sweep, sweeps_in
 from vkkit.tuning.workload import Candidate, Workload
@@ -60,12 +60,12 @@ class Tuner:
     """Fills in `sweep` when run. Setting `stopped`, from any thread, ends that after the round in flight."""
 
     def __init__(self, job: Job, space: Grid | None, fixed: Mapping[str, Any] | None = None) -> None:
-        self._job, self._started, self.stopped = job, time.perf_counter(), False
+        self._job, self.stopped = job, False
         self._configs = grid.configs_of(job.stage, space, fixed, job.where)
         self._stored = sweeps_in(job.path) if job.path and job.path.exists() else []
         for sweep in self._stored:
             job.learn(sweep)
-        self._workload = Workload(job.stage, job.args, job.kwargs)
+        self._workload = Workload(job.stage, job.args, job.kwargs, hashing=True)
         job.stage.resolve(self._workload.bound, fixed)  # a mistyped key is the call's fault, not a candidate's
         self._samples = job.samples or timing.default_samples(self._workload.device)
         self.sweep = Sweep(self._header())
@@ -102,14 +102,14 @@ class Tuner:
                 "dtypes": problem.dtypes,
                 "size_bits": problem.size_bits,
             },
-            "axes": grid.axes_of(self._configs),
+            "axes": axes_of(self._configs),
             "size": len(self._configs),
             "grid": self._configs if len(self._configs) <= _LISTED else [],
         }
 
     def run(self, report: Callable[[str], None] = _ignore) -> Sweep:
         """`report` hears what is being done, between candidates and between heats."""
-        self._report = report
+        self._report, self._started = report, time.perf_counter()
         try:
             self._resume()
             self._explore()

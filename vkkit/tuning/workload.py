@@ -43,6 +43,8 @@ def _same(a: Any, b: Any) -> bool:
 def _describe(value: Any) -> str:
     if isinstance(value, Array):
         return f"{value.dtype}{list(value.shape)}"
+    if hasattr(value, "_fields"):  # a scene or the like, whose first array tells its size
+        return f"({_describe(value[0])}, ...)"
     if isinstance(value, tuple | dict):
         return f"({', '.join(map(_describe, value.values() if isinstance(value, dict) else value))})"
     return repr(value) if isinstance(value, int | float | str | np.generic | None) else type(value).__name__
@@ -51,14 +53,18 @@ def _describe(value: Any) -> str:
 class Workload:
     """The reference is computed once, here. The caller's Arrays are only ever copied from."""
 
-    def __init__(self, stage: Stage, args: Sequence[Any], kwargs: Mapping[str, Any]) -> None:
+    def __init__(self, stage: Stage, args: Sequence[Any], kwargs: Mapping[str, Any], hashing: bool = False) -> None:
         stream.before_readback("Timing or checking a stage", "Do it outside the block.")
         self.stage, self.bound = stage, stage.bind(*args, **kwargs)
         self.device = stage.device(self.bound)
         self._arrays = list(arrays_in(self.bound.arguments))
-        self._contents = [array.with_count(None).numpy() for array in self._arrays]
+        counts = [array.device_count for array in self._arrays if array.device_count is not None]
+        by_size = sorted([*self._arrays, *counts], key=lambda array: array.nbytes)
+        self.inputs = {array.storage: array.with_count(None) for array in by_size}  # the largest view of each
+        self._contents = [array.numpy() for array in self.inputs.values()]
         self.expected, self._host_arguments = stage.expected(self.bound)
         self._accepted: Any = None
+        self.work_hash = identity.WorkHash() if hashing else lambda commands, inputs: ""
         self.input_bytes = sum(array.size * array.dtype.itemsize for array in self._arrays)
         shapes = [array.shape for array in self._arrays]  # rows of up to four numbers are points, and count as one
         self.items = max((math.prod(s[:-1] if len(s) > 1 and s[-1] <= 4 else s) for s in shapes), default=0)
@@ -85,8 +91,8 @@ class Workload:
 
     def repair(self) -> None:
         """A shader that wrote out of bounds may have hit the inputs."""
-        for array, contents in zip(self._arrays, self._contents, strict=True):
-            array.with_count(None).write(contents)
+        for array, contents in zip(self.inputs.values(), self._contents, strict=True):
+            array.write(contents)
 
 
 class Candidate:
@@ -128,16 +134,14 @@ class Candidate:
     def _issue(self, config: Mapping[str, Any] | None) -> tuple[stream.Batch, Any]:
         stage, given = self._workload.stage, self._workload.bound
         self.result.resolved = stage.resolve(given, config)
+        self._copies = {storage: Copy(array, array.copy()) for storage, array in self._workload.inputs.items()}
         bound = BoundArguments(given.signature, _mapped(self._private, given.arguments))
         with stream.collecting(stream.Batch(recorded=True)) as batch:
             output = stage.run(bound, config)
-        self.result.shaders = identity.work_hash(flatten(batch.commands), self._targets())
+        self.result.shaders = self._workload.work_hash(flatten(batch.commands), self._targets())
         return batch, output
 
     def _private(self, array: Array) -> Array:
-        if array.storage not in self._copies:
-            whole = array.with_count(None)
-            self._copies[array.storage] = Copy(whole, whole.copy())
         copy = Array(self._copies[array.storage].writes["target"].storage, array.full_shape, array.dtype)
         copy.bound = array.bound
         return copy if array.device_count is None else copy.with_count(self._private(array.device_count))

@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
-from matplotlib.ticker import NullFormatter
+from matplotlib.axes import Axes
+from matplotlib.ticker import LogLocator, NullFormatter
 
 from vkkit.tuning.results import config_key, config_text
 from vkkit.tuning.sweep import Sweep
@@ -15,6 +16,14 @@ from vkkit.views.style import GREY, Figure, figure, literal, timed_on
 
 if TYPE_CHECKING:
     from vkkit.tuning.measure import Comparison
+
+
+def _label_plainly(axes: Axes, pattern: str) -> None:
+    """Numbers, not powers of ten, on a logarithmic y axis."""
+    low, high = axes.get_ylim()
+    axes.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if high > 12 * low else range(1, 10)))
+    axes.yaxis.set_major_formatter(pattern)
+    axes.yaxis.set_minor_formatter(NullFormatter())
 
 
 def scaling(comparison: Comparison, metric: str) -> Figure:
@@ -34,10 +43,9 @@ def scaling(comparison: Comparison, metric: str) -> Figure:
         text = f"a large copy: {number(comparison.copy_speed / 1e9)} GB/s"
         axes.plot(sizes, ceiling, "--", marker="_", markersize=12, color=GREY, label=text)
     axes.set_xscale("log", base=2)
-    if metric == "time" and (values > 0).any():
+    if (values > 0).any():
         axes.set_yscale("log")
-    else:
-        axes.set_ylim(0)
+        _label_plainly(axes, "{x:,g}")
     axes.set(xlabel="size", ylabel=label)
     axes.set_title(f"Median and quartiles\n{timed_on(comparison.device, comparison.software)}", size=9.5)
     axes.legend(frameon=False)
@@ -63,9 +71,7 @@ def portability(sweeps: Sequence[Sweep]) -> Figure:
         axes.fill_between(places, first, third, color=line.get_color(), alpha=0.25, linewidth=0)
         axes.plot(places[middle.argmin()], 1, "*", markersize=13, color=line.get_color())
     axes.set_yscale("log")
-    axes.yaxis.set_major_formatter(lambda value, _: f"{value:g}×")
-    narrow = axes.get_ylim()[1] < 12
-    axes.yaxis.set_minor_formatter((lambda value, _: f"{value:g}×") if narrow else NullFormatter())
+    _label_plainly(axes, "{x:g}×")
     axes.locator_params("x", integer=True)
     axes.set(xlabel="the configs in common, by their rank in the first sweep", ylabel="time over that sweep's best")
     axes.set_title("Does a good config stay good?", size=10)

@@ -13,7 +13,7 @@ import traitlets
 from matplotlib.axes import Axes
 from matplotlib.patches import Rectangle
 
-from vkkit.tuning.results import Result, config_text, time_unit
+from vkkit.tuning.results import Result, axes_of, config_text, time_unit
 from vkkit.tuning.sweep import Sweep
 from vkkit.views import heatmap
 from vkkit.views.literals import grid_text, parse_grid
@@ -107,6 +107,7 @@ class Explorer(Panel):
         self.children: tuple[Any, ...] = (self.children[0], self.picture, *self.children[1:])
         self.picture.on_msg(lambda _, click, buffers: self._click(click["x"], click["y"]))
         self.preset.observe(self._fill_editor, "value")
+        self.variant.observe(self._fill_editor, "value")
         self.start_button.on_click(lambda _: self.start())
         self.stop_button.on_click(lambda _: self.stop())
 
@@ -115,7 +116,8 @@ class Explorer(Panel):
         return self.sweeps[self.source.value]
 
     def _sources(self) -> list[tuple[str, int]]:
-        return [(f"{index + 1}. {sweep.stage} on {sweep.device}", index) for index, sweep in enumerate(self.sweeps)]
+        names = [" ".join([one.stage, *map(str, one.axes.get("variant", []))]) for one in self.sweeps]
+        return [(f"{i + 1}. {names[i]}: {one.size:,} configs on {one.device}", i) for i, one in enumerate(self.sweeps)]
 
     def _adjust(self) -> dict[str, Any]:
         """Fits the menus to the sweep and to each other. Returns the values that they fix."""
@@ -148,7 +150,8 @@ class Explorer(Panel):
 
     def _fill_editor(self, change: object = None) -> None:
         variants = self.sweep.job.stage.variants if self.sweep.job else {}
-        self.grid.value = grid_text(variants.get(self.preset.value, self.sweep.axes))
+        shown = axes_of(one for one in self.sweep.grid if self.variant.value in (_ALL, one.get("variant")))
+        self.grid.value = grid_text(variants.get(self.preset.value) or shown or self.sweep.axes)
 
     def refresh(self, change: object = None) -> None:
         with drawing:

@@ -8,8 +8,10 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import LogNorm, Normalize
-from matplotlib.patches import Patch, Rectangle
+from matplotlib.patches import Patch, PathPatch, Rectangle
+from matplotlib.path import Path
 from matplotlib.ticker import NullLocator
+from matplotlib.transforms import Affine2D
 
 from vkkit.tuning.results import METRICS, Config, Result, config_text, metric_value, time_unit
 from vkkit.tuning.sweep import Sweep
@@ -133,11 +135,11 @@ def draw(axes: Axes, cells: Cells, metric: str) -> None:
 
     ties = sweep.ties
     legend: dict[str, Any] = {}
+    hatched: defaultdict[str, list[Path]] = defaultdict(list)
     for row, column in np.ndindex(values.shape):
         status, results, corner = cells.status(column, row), cells.at(column, row), (column - 0.5, row - 0.5)
         if status in _LOOKS:
-            axes.add_patch(Rectangle(corner, 1, 1, linewidth=0, **_LOOKS[status]))
-            legend[status] = Patch(**_LOOKS[status])
+            hatched[status].append(Path.unit_rectangle().transformed(Affine2D().translate(*corner)))
         elif status and len(cells.xs) <= 16 and len(cells.ys) <= 20:
             dark = np.dot(image.to_rgba(values[row, column])[:3], [0.3, 0.6, 0.1]) < 0.5
             colour = "white" if dark else "black"
@@ -148,6 +150,9 @@ def draw(axes: Axes, cells: Cells, metric: str) -> None:
             legend[name] = Patch(**look)
         if status == "ok" and any(result.status == "wrong" for result in results):
             (legend["hides a wrong result"],) = axes.plot(column + 0.38, row + 0.3, "X", color="#e03020", mec="white")
+    for status, squares in hatched.items():  # as one shape each, since hatching is slow
+        axes.add_artist(PathPatch(Path.make_compound_path(*squares), linewidth=0, **_LOOKS[status]))
+        legend[status] = Patch(**_LOOKS[status])
 
     for axis, name, ticks in [(axes.xaxis, cells.x or "", cells.xs), (axes.yaxis, cells.y or "", cells.ys)]:
         step = 1 + len(ticks) // 24
