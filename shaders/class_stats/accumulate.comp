@@ -1,0 +1,180 @@
+// In: the three columns. Out, added to zeros: for each class, `counts` of its rows by kind (rise, fall, level, cut
+// off) and four `sums` (the rises, the falls, source, target). Assumes whole subgroups, items a multiple of 4, and
+// fewer than 65,536 rows in a workgroup.
+//
+// Atomics on one address take turns, so rows are gathered on the way. A class that crowds a subgroup is summed
+// there. Then the workgroup has a table of `slots`: with few classes, several `copies` of each; with more classes
+// than slots (`cached`), a slot goes to the first class that asks, and the others add straight to device memory.
+#version 460
+layout(local_size_x_id = 0) in;
+layout(constant_id = 1) const uint items = 64u;
+layout(constant_id = 2) const uint slots = 1024u;
+layout(constant_id = 3) const bool cached = false;
+
+#extension GL_EXT_shader_atomic_float : require
+#extension GL_EXT_shader_atomic_int64 : require
+#include "lib/grid.glsl"
+#include "lib/subgroup.glsl"
+#include "rows.glsl"
+
+#if FLOAT_ATOMICS
+#define Sum double
+#define value_of(sum) (sum)
+#define ADD(sum, value) atomicAdd(sum, value)
+#else
+#define Sum uint64_t
+#define value_of uint64BitsToDouble
+#define ADD(sum, value) \
+    for (uint64_t seen = sum, assumed = ~seen; seen != assumed;) \
+        assumed = seen, seen = atomicCompSwap(sum, assumed, doubleBitsToUint64(value_of(assumed) + (value)))
+#endif
+
+READS(Classes, CLASS4, CLASS_BYTES * 4);
+READS(Sources, SOURCE4, SOURCE_BYTES * 4);
+READS(Targets, TARGET4, TARGET_BYTES * 4);
+READS(Missing, u8vec4, 4);
+UPDATES(Counts, uint, 4);
+UPDATES(Sums, Sum, 8);
+
+layout(push_constant) uniform Arguments {
+    Classes classes;
+    Sources source;
+    Targets target;
+    Missing missing;
+    Counts counts;
+    Sums sums;
+    Count count;
+    Limit device_cutoff;
+    double cutoff;
+    int64_t first_class;
+    uint num_classes, capacity, copies;
+};
+
+const uint RISE = 0u, FALL = 1u, LEVEL = 2u, CUT_OFF = 3u, SOURCES = 2u, TARGETS = 3u;
+const uint NO_SLOT = ~0u;
+
+shared uint slot_counts[2][slots]; // 16 bits for each kind
+shared Sum slot_sums[4][slots];
+shared uint owners[cached ? slots : 1u];
+
+uint slot_of(uint index) {
+    if (!cached) return index * copies + (gl_LocalInvocationID.x & copies - 1u);
+    uint slot = index % slots, owner = owners[slot];
+    if (owner == LEFT_OUT) owner = atomicCompSwap(owners[slot], LEFT_OUT, index);
+    return owner == LEFT_OUT || owner == index ? slot : NO_SLOT;
+}
+
+void add_count(uint index, uint slot, uint kind, uint rows) {
+    if (cached && slot == NO_SLOT) atomicAdd(counts.at[4u * index + kind], rows);
+    else atomicAdd(slot_counts[kind / 2u][slot], rows << kind % 2u * 16u);
+}
+
+void add_sum(uint index, uint slot, uint which, double value) {
+    if (cached && slot == NO_SLOT) ADD(sums.at[4u * index + which], value);
+    else ADD(slot_sums[which][slot], value);
+}
+
+void add_row(uint index, uint kind, double change, double source, double target) {
+    if (index == LEFT_OUT) return;
+    uint slot = slot_of(index);
+    add_count(index, slot, kind, 1u);
+    if (kind <= FALL) add_sum(index, slot, kind, change);
+    add_sum(index, slot, SOURCES, source);
+    add_sum(index, slot, TARGETS, target);
+}
+
+// A thread's four rows. As vectors, they stay in registers.
+uvec4 indices, kinds;
+dvec4 changes, sources, targets;
+
+double subgroup_sum(dvec4 values, bvec4 wanted) {
+    values = mix(dvec4(0.0), values, wanted);
+    return subgroupAdd(values.x + values.y + (values.z + values.w));
+}
+
+// Adds up each class that has many of the subgroup's rows, and takes those rows out.
+void add_crowds() {
+    while (true) {
+        // Such a class is likely to come twice running in some lane.
+        uvec3 repeated = mix(uvec3(LEFT_OUT), indices.xyz, equal(indices.xyz, indices.yzw));
+        uint index = subgroupMin(min(repeated.x, min(repeated.y, repeated.z)));
+        if (index == LEFT_OUT) return;
+        bvec4 members = equal(indices, uvec4(index));
+        uvec4 ones = uvec4(members);
+        if (subgroupAdd(ones.x + ones.y + ones.z + ones.w) < min(8u * copies, 2u * SUBGROUP_SIZE)) return;
+
+        ones <<= kinds % 2u * 16u;
+        uvec4 low = mix(uvec4(0u), ones, lessThan(kinds, uvec4(2u))), high = ones - low;
+        uvec2 tally = subgroupAdd(uvec2(low.x + low.y + low.z + low.w, high.x + high.y + high.z + high.w));
+        uvec4 own = mix(uvec4(CUT_OFF), kinds, members);
+        double rises = subgroup_sum(changes, equal(own, uvec4(RISE)));
+        double falls = subgroup_sum(changes, equal(own, uvec4(FALL)));
+        double from = subgroup_sum(sources, members), to = subgroup_sum(targets, members);
+        uint lane = gl_SubgroupInvocationID;
+        if (lane < 4u) {
+            uint slot = slot_of(index);
+            add_count(index, slot, lane, (lane < 2u ? tally.x : tally.y) >> lane % 2u * 16u & 0xFFFFu);
+            add_sum(index, slot, lane, lane == RISE ? rises : lane == FALL ? falls : lane == SOURCES ? from : to);
+        }
+        indices = mix(indices, uvec4(LEFT_OUT), members);
+    }
+}
+
+// The next four are on their way while those are added.
+CLASS4 next_classes;
+SOURCE4 next_sources;
+TARGET4 next_targets;
+uvec4 next_missing = uvec4(0u);
+
+void fetch(uint quad) {
+    next_classes = classes.at[quad], next_sources = source.at[quad], next_targets = target.at[quad];
+    if (!IS_NONE(missing)) next_missing = uvec4(missing.at[quad]);
+}
+
+void take_row(uint i, bool exists, double limit) {
+    Row row = make_row(next_classes[i], next_sources[i], next_targets[i], next_missing[i], first_class, num_classes);
+    indices[i] = exists ? row.index : LEFT_OUT;
+    changes[i] = row.change, sources[i] = row.source, targets[i] = row.target;
+    bool kept = is_finite(row.change) && abs(row.change) < limit;
+    kinds[i] = !kept ? CUT_OFF : row.change > 0.0 ? RISE : row.change < 0.0 ? FALL : LEVEL;
+}
+
+void main() {
+    uint n = live_length(count, capacity);
+    uint start = group_index() * gl_WorkGroupSize.x * (items / 4u), quads = ceil_div(n, 4u);
+    if (start >= quads) return;
+    double limit = IS_NONE(device_cutoff) ? cutoff : double(device_cutoff.at[0]);
+
+    uint used = cached ? slots : num_classes * copies;
+    for (uint slot = gl_LocalInvocationID.x; slot < used; slot += gl_WorkGroupSize.x) {
+        [[unroll]] for (uint i = 0u; i < 4u; i++) slot_counts[i / 2u][slot] = 0u, slot_sums[i][slot] = Sum(0);
+        if (cached) owners[slot] = LEFT_OUT;
+    }
+    barrier();
+
+    uint end = min(start + gl_WorkGroupSize.x * (items / 4u), quads);
+    fetch(min(start + gl_LocalInvocationID.x, end - 1u));
+    [[dont_unroll]] for (; start < end; start += gl_WorkGroupSize.x) {
+        uint quad = start + gl_LocalInvocationID.x;
+        [[unroll]] for (uint i = 0u; i < 4u; i++) take_row(i, 4u * quad + i < n, limit);
+        fetch(min(quad + gl_WorkGroupSize.x, end - 1u));
+        add_crowds();
+        add_row(indices.x, kinds.x, changes.x, sources.x, targets.x);
+        add_row(indices.y, kinds.y, changes.y, sources.y, targets.y);
+        add_row(indices.z, kinds.z, changes.z, sources.z, targets.z);
+        add_row(indices.w, kinds.w, changes.w, sources.w, targets.w);
+    }
+    barrier();
+
+    for (uint i = gl_LocalInvocationID.x; i < 4u * used / copies; i += gl_WorkGroupSize.x) {
+        uint which = i % 4u, tally = 0u, index = cached ? owners[i / 4u] : i / 4u;
+        double total = 0.0;
+        for (uint slot = i / 4u * copies; slot < (i / 4u + 1u) * copies; slot++) {
+            tally += slot_counts[which / 2u][slot];
+            total += value_of(slot_sums[which][slot]);
+        }
+        tally = tally >> which % 2u * 16u & 0xFFFFu;
+        if (tally != 0u) atomicAdd(counts.at[4u * index + which], tally);
+        if (doubleBitsToUint64(total) != 0ul) ADD(sums.at[4u * index + which], total);
+    }
+}

@@ -1,0 +1,106 @@
+"""Takes a table's class, source and target columns as NumPy and pandas have them, missing values included."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from vkkit.runtime.array import Array, array, empty, fault_flag
+from vkkit.runtime.kernel import shader
+from vkkit.stages.inputs import length_of, require_numbers
+
+NAMES = ("classes", "source", "target")
+NO_CLASS, NO_VALUE = 1, 2  # as in shaders/class_stats/rows.glsl
+
+
+class Gapped(NamedTuple):
+    """The classes of a table with gaps that no NaN can show. `missing` has NO_CLASS and NO_VALUE bits for each row."""
+
+    classes: Any
+    missing: Any
+
+
+def _from_host(data: Any, name: str) -> tuple[np.ndarray, np.ndarray | None]:
+    """A column's values, and where it has none. Gaps are taken out first, or integers would turn into floats."""
+    if hasattr(data, "isna") and data.ndim == 1:
+        gaps = np.asarray(data.isna())
+        present = np.asarray(data[~gaps] if gaps.any() else data)
+    else:
+        present = np.ma.asarray(data)
+        if present.ndim != 1:
+            raise ValueError(f"{name} must be one column; got the shape {present.shape}.")
+        gaps = np.ma.getmaskarray(present) | (np.equal(present.data, None) if present.dtype == object else False)
+        present = np.asarray(present.data[~gaps] if gaps.any() else present.data)
+    if present.dtype == object:
+        present = np.array(present.tolist())
+    if present.dtype.kind in "UST" and name == "classes":
+        raise TypeError(
+            "classes holds strings, but must hold integers. Make codes with `codes, names = pandas.factorize(column)`, "
+            "or `column.cat.codes` for a categorical, and pass those."
+        )
+    if present.dtype.kind not in "biuf":
+        raise TypeError(f"{name} must hold numbers of up to 64 bits, not {present.dtype}. Convert the column first.")
+    if present.dtype.kind == "f" and name == "classes":
+        known = ~np.isnan(present)
+        gaps = gaps.copy()
+        gaps[~gaps] = ~known
+        present = _whole(present[known])
+    if not gaps.any():
+        return present, None
+    floating = present.dtype.kind == "f"
+    lowest = np.iinfo(present.dtype).min if present.dtype.kind == "i" else 0  # which cannot raise the largest class
+    values = np.full(len(gaps), np.nan if floating else lowest, present.dtype)
+    values[~gaps] = present
+    return values, None if floating else gaps
+
+
+def _whole(floats: np.ndarray) -> np.ndarray:
+    """pandas makes floats of an integer column that has gaps."""
+    with np.errstate(invalid="ignore"):
+        integers = floats.astype(np.int64)
+    if (wrong := integers != floats).any():
+        raise ValueError(f"classes must be whole numbers; got {floats[wrong][0]}. Round them, or use pandas.factorize.")
+    return integers
+
+
+def from_host(columns: dict[str, Any]) -> tuple[dict[str, Any], np.ndarray | None]:
+    """The three columns as NumPy arrays (Arrays stay as they are), and the `missing` bytes if there are any gaps."""
+    classes, missing = columns["classes"] if isinstance(columns["classes"], Gapped) else (columns["classes"], None)
+    values, gaps = {}, {}
+    for name, data in zip(NAMES, (classes, columns["source"], columns["target"]), strict=True):
+        values[name], gaps[name] = (data, None) if isinstance(data, Array) else _from_host(data, name)
+        if values[name].ndim != 1:
+            raise ValueError(f"{name} must be one column; got {data!r}.")
+    known = {name: len(one) for name, one in values.items() if getattr(one, "device_count", None) is None}
+    if len(set(known.values())) > 1:
+        raise ValueError("The columns differ in length: " + ", ".join(f"{k} has {n:,}" for k, n in known.items()) + ".")
+    for name, bit in zip(NAMES, (NO_CLASS, NO_VALUE, NO_VALUE), strict=True):
+        if (where := gaps[name]) is not None:
+            missing = where * np.uint8(bit) | (0 if missing is None else np.asarray(missing))
+    return values, missing
+
+
+def upload(arguments: dict[str, Any]) -> None:
+    """A stage's `prepare`."""
+    values, missing = from_host(arguments)
+    arguments |= {name: one if isinstance(one, Array) else array(one) for name, one in values.items()}
+    for name in NAMES:
+        require_numbers(arguments[name], name)
+    if arguments["classes"].dtype.kind == "f":
+        raise TypeError(f"classes is {arguments['classes'].dtype} on the device, but must be integers.")
+    if missing is not None:
+        arguments["classes"] = Gapped(arguments["classes"], missing if isinstance(missing, Array) else array(missing))
+
+
+def for_shader(classes: Array | Gapped, source: Array, target: Array) -> dict[str, Any]:
+    """The columns and their length, as push constants."""
+    classes, missing = classes if isinstance(classes, Gapped) else (classes, None)
+    named = dict(zip(NAMES, (classes, source, target), strict=True))
+    capacities = [length_of(one)["capacity"] for one in named.values()]
+    count = None
+    if any(one.device_count is not None for one in named.values()):
+        count = empty((), np.uint32)
+        fault = fault_flag(ValueError, "The columns differ in length. Compact all three with the same mask.")
+        counts = {name: one.device_count for name, one in named.items()}
+        shader("class_stats/length")(counts, count=count, fault=fault, capacities=capacities, groups=1)
+    named = {name: one.view(np.uint8) if one.dtype == bool else one for name, one in named.items()}
+    return named | {"missing": missing, "count": count, "capacity": min(capacities)}
