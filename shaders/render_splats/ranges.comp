@@ -1,6 +1,5 @@
-// In: the overlaps' keys, sorted by tile. Out, for each tile: where its overlaps start and end, and its place
-// in a `schedule` that has the crowded tiles first: one that started last would finish long after all the others.
-// One subgroup serves a tile. `placed` starts as two zeros. Assumes whole subgroups.
+// In: the overlaps' keys, sorted by tile. Out, for each tile: where its overlaps start and end.
+// One subgroup serves a tile. Assumes whole subgroups.
 #version 460
 layout(local_size_x_id = 0) in;
 
@@ -10,14 +9,10 @@ layout(local_size_x_id = 0) in;
 
 READS(Keys, uint, 4);
 WRITES(Ranges, uvec2, 8);
-WRITES(Schedule, uint, 4);
-UPDATES(Counters, uint, 4);
 
 layout(push_constant) uniform Arguments {
     Keys keys;
     Ranges ranges;
-    Schedule schedule;
-    Counters placed;
     Count count;
     uint capacity, tiles;
 };
@@ -40,12 +35,6 @@ uvec2 search(uint tile, uint n) {
 void main() {
     uint tile = group_index() * SUBGROUPS + gl_SubgroupID;
     if (tile >= tiles) return;
-    uint n = live_length(count, capacity);
-    uvec2 range = search(tile, n);
-    if (subgroupElect()) {
-        ranges.at[tile] = range;
-        bool crowded = range.y - range.x > 2u * n / tiles;
-        uint nth = atomicAdd(placed.at[uint(crowded)], 1u);
-        schedule.at[crowded ? nth : tiles - 1u - nth] = tile;
-    }
+    uvec2 range = search(tile, live_length(count, capacity));
+    if (subgroupElect()) ranges.at[tile] = range;
 }

@@ -10,7 +10,7 @@ import numpy as np
 
 from vkkit.errors import OutOfRangeError, UnsupportedError
 from vkkit.runtime import selection
-from vkkit.runtime.array import Array, array, empty, fault_flag, host_array, zeros
+from vkkit.runtime.array import Array, array, empty, fault_flag, host_array
 from vkkit.runtime.kernel import shader
 from vkkit.runtime.scratch import with_scratch
 from vkkit.scene.camera import Camera, DeviceCamera
@@ -133,12 +133,10 @@ class _Tiling:
         return keys, splats, needed
 
     def blend(self, keys: Array, splats: Array, projected: Array, background: Array, frame: Frame) -> None:
-        ranges, schedule = empty((self.down, self.across, 2), np.uint32), empty(self.tiles, np.uint32)
+        ranges = empty((self.down, self.across, 2), np.uint32)
         shader("render_splats/ranges")(
             keys=keys,
             ranges=ranges,
-            schedule=schedule,
-            placed=zeros(2, np.uint32),
             **length_of(keys),
             tiles=self.tiles,
             threads=self.tiles * self.lanes,
@@ -148,7 +146,6 @@ class _Tiling:
         shader("render_splats/blend")(
             keys=keys,
             splats=splats,
-            schedule=schedule,
             ranges=ranges,
             projected=projected,
             background=background,
