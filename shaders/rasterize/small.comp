@@ -47,7 +47,8 @@ void enqueue(uint pair, uint rows) {
     uint64_t own = uint64_t(rows) << ROWS_SHIFT | uint64_t(rows > 0u), all = subgroupAdd(own), before = 0ul;
     if (subgroupElect()) before = atomicAdd(totals.at[0], all);
     before = subgroupBroadcastFirst(before) + subgroupExclusiveAdd(own);
-    if (rows > 0u) queue.at[uint(before) & PAIR_MASK] = before & ~uint64_t(PAIR_MASK) | uint64_t(pair);
+    uint slot = uint(before) & PAIR_MASK;
+    if (rows > 0u) queue.at[slot] = before - slot + pair; // masking 64 bits crashes lavapipe at 16 lanes
 }
 
 void main() {
