@@ -57,7 +57,7 @@ void main() {
         if ((keep >> i & 1ul) != 0ul) values[i] = from.at[i * SUBGROUP_SIZE];
 #endif
     }
-    uvec2 halves = unpack32(keep);
+    uvec2 halves = halves_of(keep);
     uint total, next = scan_subgroups(subgroupAdd(uint(bitCount(halves.x) + bitCount(halves.y))), total);
     uint before = look_back(state, tile, total);
 

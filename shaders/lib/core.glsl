@@ -51,6 +51,15 @@ uint live_length(Count count, uint capacity) {
     return IS_NONE(count) ? capacity : min(count.at[0], capacity);
 }
 
+// Not pack64 and unpack32: those crash lavapipe's compiler at a subgroup size of 16.
+uint64_t join_halves(uvec2 halves) {
+    return uint64_t(halves.y) << 32 | uint64_t(halves.x);
+}
+
+uvec2 halves_of(uint64_t bits) {
+    return uvec2(uint(bits), uint(bits >> 32));
+}
+
 uint ceil_div(uint a, uint b) {
     return a / b + uint(a % b != 0u);
 }

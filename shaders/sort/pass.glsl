@@ -56,7 +56,7 @@ bool begin_pass() {
     keys_in = keys, values_in = values, keys_out = sorted_keys, values_out = sorted_values;
     digit_shift = shift, digit_mask = mask, turn = pass;
 #if SKIPS
-    uint64_t bits = max(pack64(varying_bits.at[0]), 1ul); // something has to fill the output
+    uint64_t bits = max(join_halves(varying_bits.at[0]), 1ul); // something has to fill the output
     uint later = 0u;
     turn = 0u;
     for (uint other = 0u; other * digit_bits < KEY_BITS; other++) {

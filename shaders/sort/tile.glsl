@@ -76,7 +76,7 @@ void stage(uint place, uint bits) { staging[place] = bits; }
 void unstage(uint place, out uint bits) { bits = staging[place]; }
 #if KEY_BITS == 64 || PAYLOAD_BITS == 64
 void stage(uint place, uint64_t bits) { staging[place] = uint(bits), staging[TILE + place] = uint(bits >> 32); }
-void unstage(uint place, out uint64_t bits) { bits = pack64(uvec2(staging[place], staging[TILE + place])); }
+void unstage(uint place, out uint64_t bits) { bits = join_halves(uvec2(staging[place], staging[TILE + place])); }
 #endif
 
 // Puts the keys in order in shared memory, and gives the place where each of this thread's digits starts.

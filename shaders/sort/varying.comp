@@ -21,7 +21,7 @@ void main() {
         UVEC4(KEY_BITS) loaded = keys.at[quad];
         [[unroll]] for (uint i = 0u; i < 4u; i++) if (4u * quad + i < n) differing |= ordered(Key(loaded[i])) ^ first;
     }
-    uvec2 halves = subgroupOr(unpack32(uint64_t(differing)));
+    uvec2 halves = subgroupOr(halves_of(uint64_t(differing)));
     uint lane = gl_SubgroupInvocationID;
     if (lane < 2u && (halves[lane] & ~atomicLoad(varying_bits.at[lane], gl_ScopeDevice, 0, 0)) != 0u) {
         atomicOr(varying_bits.at[lane], halves[lane]);

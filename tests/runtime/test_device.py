@@ -91,6 +91,7 @@ def test_a_lost_device_says_so_and_opens_anew(spare_device, monkeypatch):
 @pytest.mark.parametrize("function", ["vkWaitSemaphores", "vkQueueSubmit"])
 @pytest.mark.parametrize("went_through", [False, True])
 def test_an_interrupt_corrupts_nothing(rng, monkeypatch, function, went_through):
+    monkeypatch.setattr(queue, "_POLL_SECONDS", 0)
     data = rng.integers(0, 99, 50_000)
     x = vkkit.array(data)
     with vkkit.record() as pipeline:

@@ -28,10 +28,10 @@ _BEGIN = vk.new("VkCommandBufferBeginInfo")
 class Encoder:
     """A command buffer, with the descriptor sets and timestamps that it uses. Callers hold the device's lock."""
 
-    def __init__(self, device: Device) -> None:
-        self.device = device
+    def __init__(self, device: Device, family: int) -> None:
+        self.device, self.family = device, family
         self.ticket = 0  # of its latest submission
-        self._pool = device.create("CommandPool", owner=self, queueFamilyIndex=device.queue.family)
+        self._pool = device.create("CommandPool", owner=self, queueFamilyIndex=family)
         self.handles = ffi.new("VkCommandBuffer[1]")
         info = vk.new("VkCommandBufferAllocateInfo", commandPool=self._pool, commandBufferCount=1)
         vk.check(lib.vkAllocateCommandBuffers(device.handle, info, self.handles), "Allocating a command buffer")

@@ -36,6 +36,7 @@ class Image:
             mipLevels=1,
             arrayLayers=1,
             samples=1,
+            **device.sharing,
             usage=sum(getattr(lib, f"VK_IMAGE_USAGE_{name}_BIT") for name in usage),
         )
         needs = vk.new("VkMemoryRequirements")

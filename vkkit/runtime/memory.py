@@ -1,4 +1,4 @@
-"""A caching allocator. All work runs in order on one queue, so freed memory can be handed out again at once."""
+"""A caching allocator. All work runs in order, so freed memory can be handed out again at once."""
 
 from __future__ import annotations
 
@@ -87,6 +87,8 @@ class Pool:
         self._heap_bytes: int = heap
         self._cache_limit = heap // (16 if device.software else 4)
         largest = min(device.limits["maxMemoryAllocationSize"], device.limits["maxBufferSize"])
+        if device.family == "nvidia":
+            largest = MAX_BYTES + ALIGNMENT  # the driver reports 2 MiB less than that, but allocates it
         self.max_bytes: int = min(MAX_BYTES, (largest & -ALIGNMENT) - ALIGNMENT)
 
     def allocate(self, size: int, margin: int = 0) -> Storage:
@@ -169,7 +171,7 @@ class Pool:
 
     def _new_block(self, size: int) -> Block:
         device = self.device
-        buffer = device.create("Buffer", size=size + ALIGNMENT, usage=_USAGE)
+        buffer = device.create("Buffer", size=size + ALIGNMENT, usage=_USAGE, **device.sharing)
         needs = vk.new("VkMemoryRequirements")
         lib.vkGetBufferMemoryRequirements(device.handle, buffer, needs)
         try:

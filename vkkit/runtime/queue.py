@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import time
 from collections import deque
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
@@ -18,45 +19,61 @@ if TYPE_CHECKING:
     from vkkit.runtime.memory import Storage
 
 _WAIT_SLICE_NS = 50_000_000  # a wait blocks Ctrl-C, so it is cut up
+_POLL_SECONDS = 0.01
 _MAX_IN_FLIGHT = 32
 
 
 class Queue:
-    def __init__(self, device: Device, family: int, timestamp_bits: int) -> None:
-        self.device, self.family, self.timestamp_bits = device, family, timestamp_bits
+    """One order of work over a Vulkan queue of each of the `families`. The last can draw; the first does the rest."""
+
+    def __init__(self, device: Device, families: Sequence[int], timestamp_bits: int) -> None:
+        self.device, self._families, self.timestamp_bits = device, families, timestamp_bits
         self.abandoned: deque[tuple[str, Handle]] = deque()  # objects whose owner is gone
-        handle = ffi.new("VkQueue*")
-        lib.vkGetDeviceQueue(device.handle, family, 0, handle)
-        self._handle = handle[0]
+        self._handles = {family: ffi.new("VkQueue*") for family in families}
+        for family, handle in self._handles.items():
+            lib.vkGetDeviceQueue(device.handle, family, 0, handle)
         timeline = vk.new("VkSemaphoreTypeCreateInfo", semaphoreType=lib.VK_SEMAPHORE_TYPE_TIMELINE)
         self._semaphore = ffi.new("VkSemaphore*", device.create("Semaphore", pNext=timeline))
-        self._signal, self._reached = ffi.new("uint64_t*"), ffi.new("uint64_t*")
+        self._signal, self._awaited, self._reached = (ffi.new("uint64_t*") for _ in range(3))
         self._submission = vk.new(
             "VkSubmitInfo",
             pNext=vk.new(
-                "VkTimelineSemaphoreSubmitInfo", signalSemaphoreValueCount=1, pSignalSemaphoreValues=self._signal
+                "VkTimelineSemaphoreSubmitInfo",
+                waitSemaphoreValueCount=1,
+                pWaitSemaphoreValues=self._awaited,
+                signalSemaphoreValueCount=1,
+                pSignalSemaphoreValues=self._signal,
             ),
+            pWaitSemaphores=self._semaphore,
+            pWaitDstStageMask=[lib.VK_PIPELINE_STAGE_ALL_COMMANDS_BIT],
             commandBufferCount=1,
             signalSemaphoreCount=1,
             pSignalSemaphores=self._semaphore,
         )
         self._tickets = itertools.count(1)
         self._latest = self._finished = 0
-        self._encoders: deque[Encoder] = deque()
+        self._latest_family = families[0]
+        self._encoders: dict[int, deque[Encoder]] = {family: deque() for family in families}
         self._doomed: deque[tuple[int, str, Handle]] = deque()
         self._faults: dict[tuple[type[Exception], str], Storage] = {}
 
-    def submit(self, commands: Sequence[Command]) -> int:
+    def family_for(self, commands: Sequence[Command]) -> int:
+        draws = any(command.stages & lib.VK_PIPELINE_STAGE_ALL_GRAPHICS_BIT for command in commands)
+        return self._families[-1 if draws else 0]
+
+    def submit(self, commands: Sequence[Command], family: int | None = None) -> int:
         """Starts the commands, once, and returns without waiting."""
+        family = self.family_for(commands) if family is None else family
         with self.device.lock:
-            if len(self._encoders) < _MAX_IN_FLIGHT and not (self._encoders and self.done(self._encoders[0].ticket)):
-                encoder = Encoder(self.device)
+            ring = self._encoders[family]
+            if len(ring) < _MAX_IN_FLIGHT and not (ring and self.done(ring[0].ticket)):
+                encoder = Encoder(self.device, family)
             else:
-                self.drain(self._encoders[0].ticket)
-                encoder = self._encoders.popleft()
+                self.drain(ring[0].ticket)
+                encoder = ring.popleft()
             encoder.encode(commands)
             ticket = self.submit_encoded(encoder)
-            self._encoders.append(encoder)
+            ring.append(encoder)
             return ticket
 
     def submit_encoded(self, encoder: Encoder) -> int:
@@ -65,14 +82,16 @@ class Queue:
             instance.raise_messages()
             self._signal[0] = ticket = next(self._tickets)
             self._submission.pCommandBuffers = encoder.handles
+            self._submission.waitSemaphoreCount = encoder.family != self._latest_family
+            self._awaited[0] = self._latest
             try:
-                result = lib.vkQueueSubmit(self._handle, 1, self._submission, NULL)
+                result = lib.vkQueueSubmit(self._handles[encoder.family][0], 1, self._submission, NULL)
             except KeyboardInterrupt:
                 # It may or may not have gone in. An empty submission with a later ticket covers both cases.
-                encoder.ticket = self.submit([])
+                encoder.ticket = self.submit([], encoder.family)
                 raise
             self._check(result)
-            self._latest = encoder.ticket = ticket
+            self._latest, self._latest_family, encoder.ticket = ticket, encoder.family, ticket
             if self.abandoned or self._doomed:
                 self.collect()
             instance.raise_messages()
@@ -90,6 +109,11 @@ class Queue:
         ticket = self._latest if ticket is None else ticket
         if ticket <= self._finished or self.device.lost:
             return
+        # A thread that sleeps in the driver wakes 0.1 to 0.3 ms late. A software device needs the core itself.
+        deadline = time.perf_counter() + _POLL_SECONDS * (not self.device.software)
+        while time.perf_counter() < deadline:
+            if self.done(ticket):
+                return
         info = vk.new("VkSemaphoreWaitInfo", semaphoreCount=1, pSemaphores=self._semaphore, pValues=[ticket])
         while (result := lib.vkWaitSemaphores(self.device.handle, info, _WAIT_SLICE_NS)) == lib.VK_TIMEOUT:
             pass

@@ -66,7 +66,7 @@ def _best() -> Device:
     best = devices()[0]
     if best.software:
         notice = f"No GPU found: using the software device {best.name}. Results are right, but timings say nothing "
-        warnings.warn(f"{notice}about a GPU. {driver_hint()}".strip(), stacklevel=2)
+        warnings.warn_explicit(f"{notice}about a GPU. {driver_hint()}".strip(), UserWarning, "vkkit", 1)
     return best
 
 
