@@ -58,21 +58,29 @@ uvec2 place_of(uint pixel, uint lane) {
     return uvec2(first % 8u + lane % 8u, first / 8u + lane / 8u);
 }
 
-// Reads keys from range.x on, until a splat waits for every lane or none are left.
+// The overlaps from range.x on. They are read a turn ahead of their use, which hides the wait.
+uint next_keys[rows], next_splats[rows];
+
+void read_overlaps(uvec2 range) {
+    [[unroll]] for (uint row = 0u; row < rows; row++) {
+        uint at = range.x + row * SUBGROUP_SIZE + gl_SubgroupInvocationID;
+        next_keys[row] = at < range.y ? keys.at[at] : 0u;
+        next_splats[row] = at < range.y ? splats.at[at] : 0u;
+    }
+}
+
+// Goes through the range until a splat waits for every lane, or none are left.
 void enqueue(inout uvec2 range, uint wanted) {
-    for (; tail - head < SUBGROUP_SIZE && range.x < range.y; range.x += rows * SUBGROUP_SIZE) {
-        uint key[rows], splat[rows];
+    while (tail - head < SUBGROUP_SIZE && range.x < range.y) {
         [[unroll]] for (uint row = 0u; row < rows; row++) {
-            uint at = range.x + row * SUBGROUP_SIZE + gl_SubgroupInvocationID;
-            key[row] = at < range.y ? keys.at[at] : 0u;
-            splat[row] = at < range.y ? splats.at[at] : 0u;
-        }
-        [[unroll]] for (uint row = 0u; row < rows; row++) {
-            bool touches = (key[row] & wanted) == wanted;
+            bool touches = (next_keys[row] & wanted) == wanted;
             uvec4 votes = subgroupBallot(touches);
-            if (touches) queue[gl_SubgroupID][(tail + subgroupBallotExclusiveBitCount(votes)) % QUEUE] = splat[row];
+            uint place = tail + subgroupBallotExclusiveBitCount(votes);
+            if (touches) queue[gl_SubgroupID][place % QUEUE] = next_splats[row];
             tail += count_lanes(LANES_OF(votes));
         }
+        range.x += rows * SUBGROUP_SIZE;
+        read_overlaps(range);
     }
     meet();
 }
@@ -165,7 +173,8 @@ void main() {
         light_left[pixel] = 1.0;
     }
 
-    // Each round starts to fetch the next splats before it blends those in hand, which hides the wait.
+    // Each round starts to fetch the next splats before it blends those in hand.
+    read_overlaps(range);
     for (uint staged = 0u;;) {
         enqueue(range, wanted);
         bool more = head < tail;
