@@ -245,8 +245,8 @@ def test_matches_gsplat(samples):
         ("playbot", "playbot.ply", 42),
         ("playbot", "playbot_sog", 42),
         ("playbot", "playbot.compressed.ply", 42),
-        ("playbot", "playbot.v3.spz", 40),
-        ("playbot", "playbot.v4.spz", 40),
+        ("playbot", "playbot.v3.spz", 42),
+        ("playbot", "playbot.v4.spz", 42),
     ],
 )
 def test_captures_match_another_renderer(samples, picture, scene, least):
