@@ -124,10 +124,15 @@ def test_defaults(rng, device, dtype):
 
 
 @pytest.mark.subgroups
-def test_cooperative_matrices_at_each_subgroup_size(rng):
+def test_cooperative_matrices_work_or_are_refused_at_each_subgroup_size(rng, device):
     config = STAGED | {"subgroups_m": 1, "subgroups_n": 3, "fragments_m": 2, "fragments_n": 1, "depth": 2}
-    skip_unless_offered(config)
-    assert_exact(whole(rng, (41, 73), np.float16), whole(rng, (73, 59), np.float16), config)
+    a, b = whole(rng, (41, 73), np.float16), whole(rng, (73, 59), np.float16)
+    if cooperative.fragments(device):
+        assert_exact(a, b, config)
+    else:
+        with pytest.raises(vkkit.UnsupportedError, match="no cooperative matrices"):
+            vkkit.matmul(a, b, config=config)
+    assert_exact(a, b, TILED)
 
 
 def test_more_workgroups_than_one_axis_holds(rng):

@@ -24,6 +24,8 @@ def fragments(device: Device) -> tuple[Fragment, ...]:
     """
     if not device.features.issuperset({"cooperativeMatrix", "vulkanMemoryModel", "shaderFloat16"}):
         return ()
+    if device.software and device.subgroup_size != 8:  # lavapipe offers them at 16 too, but then its compiler crashes
+        return ()
     query = instance.function("vkGetPhysicalDeviceCooperativeMatrixPropertiesKHR")
     half, single = lib.VK_COMPONENT_TYPE_FLOAT16_KHR, lib.VK_COMPONENT_TYPE_FLOAT32_KHR
     shapes = [

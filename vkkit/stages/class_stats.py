@@ -26,7 +26,7 @@ _GROUP_ROWS = 65535  # a workgroup counts in 16 bits
 class ClassStats(NamedTuple):
     """One entry for each class. `label` is the class's number."""
 
-    count: Any  # type: ignore[assignment]
+    count: Any
     kept: Any
     rises: Any
     falls: Any
@@ -40,23 +40,31 @@ class ClassStats(NamedTuple):
         """A DataFrame with a row for each class, indexed by its number or by `names`."""
         import pandas
 
-        table = checking.to_host(self._asdict())
-        labels = table.pop("label")
-        if names is not None and len(names) != len(labels):
-            raise ValueError(f"There are {len(labels):,} classes, but {len(names):,} names.")
-        return pandas.DataFrame(table, pandas.Index(labels if names is None else names, name="class"))
+        table = {name: np.asarray(column) for name, column in self._asdict().items() if name != "label"}
+        return pandas.DataFrame(table, pandas.Index(class_names(self, names), name="class"))
 
-    def plot(self, names: Sequence[Any] | None = None) -> Any:
-        """A matplotlib Figure of the largest classes' rows and mean changes."""
-        from vkkit.views.class_stats import plot
+    def figure(self, names: Sequence[Any] | None = None) -> Any:
+        """A matplotlib Figure of the largest classes' rows, mean changes and ratios."""
+        from vkkit.views.class_stats import overview
 
-        return plot(self, names)
+        return overview(self, names)
 
-    def explore(self, classes: Any, source: Any, target: Any, names: Sequence[Any] | None = None, **view: Any) -> Any:
-        """A widget whose slider sets the threshold of `class_outliers`. `view` may hold `threshold` and `labels`."""
+    def explore(
+        self, classes: Any, source: Any, target: Any, names: Sequence[Any] | None = None, threshold: float = 1.0
+    ) -> Any:
+        """A widget that marks the outliers among these rows, with a slider for the threshold."""
         from vkkit.views.class_stats import OutlierExplorer
 
-        return OutlierExplorer(self, classes, source, target, names, **view)
+        return OutlierExplorer(self, (classes, source, target), names, threshold)
+
+
+def class_names(stats: ClassStats, names: Sequence[Any] | None) -> Any:
+    """`names` in order, whatever index they came with; or else the classes' numbers."""
+    if names is None:
+        return np.asarray(stats.label)
+    if len(names) != len(stats.label):
+        raise ValueError(f"There are {len(stats.label):,} classes, but {len(names):,} names.")
+    return list(names)
 
 
 class Outliers(NamedTuple):

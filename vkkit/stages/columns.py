@@ -28,7 +28,7 @@ def _from_host(data: Any, name: str) -> tuple[np.ndarray, np.ndarray | None]:
         present = np.ma.asarray(data)
         if present.ndim != 1:
             raise ValueError(f"{name} must be one column; got the shape {present.shape}.")
-        gaps = np.ma.getmaskarray(present) | (np.equal(present.data, None) if present.dtype == object else False)
+        gaps = np.ma.getmaskarray(present) | (present.dtype == object and np.array([one is None for one in data], bool))
         present = np.asarray(present.data[~gaps] if gaps.any() else present.data)
     if present.dtype == object:
         present = np.array(present.tolist())
@@ -65,7 +65,8 @@ def _whole(floats: np.ndarray) -> np.ndarray:
 def from_host(columns: dict[str, Any]) -> tuple[dict[str, Any], np.ndarray | None]:
     """The three columns as NumPy arrays (Arrays stay as they are), and the `missing` bytes if there are any gaps."""
     classes, missing = columns["classes"] if isinstance(columns["classes"], Gapped) else (columns["classes"], None)
-    values, gaps = {}, {}
+    values: dict[str, Any] = {}
+    gaps: dict[str, np.ndarray | None] = {}
     for name, data in zip(NAMES, (classes, columns["source"], columns["target"]), strict=True):
         values[name], gaps[name] = (data, None) if isinstance(data, Array) else _from_host(data, name)
         if values[name].ndim != 1:

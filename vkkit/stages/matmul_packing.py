@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from vkkit.errors import UnsupportedError
-from vkkit.runtime import cooperative
+from vkkit.runtime import cooperative, selection
 from vkkit.runtime.array import Array, empty, fault_flag
 from vkkit.runtime.device import Device
 from vkkit.runtime.image import Image
@@ -22,6 +22,22 @@ class Weights(NamedTuple):
     matrix: Any
     variant: str
     packed: Any
+
+    def texels(self, height: int, width: int) -> Array:
+        """The top left of a `block4x4` image, as float32 [height, width, 4]."""
+        if not isinstance(self.packed, Image):
+            raise ValueError("Only a matrix that has elements and is packed for 'block4x4' has an image.")
+        height, width = min(height, self.packed.height), min(width, self.packed.width)
+        with selection.using(self.packed.device):
+            result = empty((height, width, 4), np.float32)
+        shader("matmul/texels")(image=self.packed, texels=result, width=width, height=height, threads=(width, height))
+        return result
+
+    def figure(self) -> Any:
+        """A matplotlib Figure of the matrix's top left beside its `block4x4` image."""
+        from vkkit.views.matmul import packing
+
+        return packing(self)
 
 
 def to_blocks(x: Array, batch: tuple[int, ...], rows: int, columns: int) -> Image:

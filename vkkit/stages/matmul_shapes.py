@@ -8,7 +8,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from vkkit.errors import UnsupportedError
 from vkkit.runtime.array import Array, array
+from vkkit.stages.inputs import MAX_LENGTH
 from vkkit.stages.space import Config
 
 
@@ -41,6 +43,8 @@ def product_of(a: Array, b: Array) -> Product:
         raise ValueError(f"{problem} Neither may be a scalar.")
     *a_batch, m, k = a_shape if a.ndim > 1 else (1, *a_shape)
     *b_batch, depth, n = b_shape if b.ndim > 1 else (*b_shape, 1)
+    if max(m, n, k) >= MAX_LENGTH:
+        raise UnsupportedError(f"{problem} A side must be shorter than {MAX_LENGTH:,}.")
     if depth != k:
         raise ValueError(f"{problem} The rows of a are {k:,} long, but the columns of b are {depth:,}.")
     try:
