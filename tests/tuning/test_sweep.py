@@ -79,7 +79,8 @@ def test_another_devices_sweep_cannot_be_applied():
 
 def test_ties_follow_the_noise():
     times = [[1.0] * 9, [1.005] * 9, [1.05] * 9, list(np.linspace(0.85, 1.25, 9)), list(np.linspace(1.8, 2.2, 9))]
-    sweep = made_up(product(k=range(5)), lambda config: times[config["k"]])
+    times.append([3.0, 3.0, 4.0, 8.0, 13.0, 20.0, 33.0])  # very noisy, but never as fast
+    sweep = made_up(product(k=range(6)), lambda config: times[config["k"]])
     assert [result.config["k"] for result in sweep.ties] == [0, 1, 3]
     assert sweep.results[4].spread == pytest.approx(0.2)
 

@@ -2,6 +2,7 @@
 
 import itertools
 import types
+import zlib
 
 import numpy as np
 import pytest
@@ -68,6 +69,14 @@ def test_drift_that_persists_ends_and_shows(card):
     controls = [control for _, control in card.clock.rounds([card.batch("a", 1e-3, card.idle)], 4)]
     assert len(controls) == 4
     assert min(controls) > 1.5 * 5e-4
+
+
+def test_the_copy_speed_is_taken_on_data_that_cannot_be_compressed(device, monkeypatch):
+    sources, copy = [], timing.Copy
+    monkeypatch.setattr(timing, "Copy", lambda source, target: sources.append(source) or copy(source, target))
+    assert timing.copy_speed.__wrapped__(device) > 0
+    data = sources[0].numpy()[-10_000:].tobytes()
+    assert len(zlib.compress(data)) >= len(data)
 
 
 @pytest.mark.parametrize("restoring", [False, True])

@@ -41,12 +41,18 @@ class Result:
         low, high = self.quartiles
         return high - low
 
+    @property
+    def interval(self) -> tuple[float, float]:
+        """About 95% confidence for the median. It goes by the samples' ranks, so it holds for skewed times too."""
+        reach = min(0.98 / math.sqrt(len(self.times) or 1), 0.5)
+        low, high = np.quantile(self.times or [math.nan], [0.5 - reach, 0.5 + reach])
+        return float(low), float(high)
+
     def ties_with(self, other: "Result") -> bool:
-        """Whether the medians are within 1%, or their 95% intervals (a box plot's notches) overlap."""
-        if not (self.times and other.times):
-            return False
-        noise = sum(1.58 * one.spread / math.sqrt(len(one.times)) for one in (self, other))
-        return abs(self.median - other.median) <= max(noise, _NOISE_FLOOR * min(self.median, other.median))
+        """Whether the medians are within 1%, or their intervals overlap."""
+        (low, high), (other_low, other_high) = self.interval, other.interval
+        close = abs(self.median - other.median) <= _NOISE_FLOOR * min(self.median, other.median)
+        return close or (low <= other_high and other_low <= high)
 
     def summary(self) -> str:
         if not self.times:

@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from vkkit.runtime import poison, selection, stream
-from vkkit.runtime.array import empty, zeros
+from vkkit.runtime.array import array, empty
 from vkkit.runtime.commands import Command, Copy, Timestamp
 from vkkit.runtime.device import Device
 from vkkit.runtime.kernel import shader
@@ -114,8 +114,9 @@ def clock(device: Device) -> Clock:
 def copy_speed(device: Device) -> float:
     """Bytes read and written in a second by a large copy: the driver's or a shader's, whichever is faster."""
     words = 1 << (26 if device.kind == "discrete" else 22 if device.software else 24)
+    noise = np.random.default_rng(0).bit_generator.random_raw(words // 2)  # a GPU may compress anything simpler
     with selection.using(device), poison.poisoned(False):
-        source, target = zeros(words, np.uint32), empty(words, np.uint32)
+        source, target = array(np.asarray(noise).view(np.uint32)), empty(words, np.uint32)
         with stream.collecting(stream.Batch()) as issued:
             shader("tuning/copy")(source=source, target=target, threads=words // 4)
     batches = [Batch(device, issued.commands), Batch(device, [Copy(source, target)])]

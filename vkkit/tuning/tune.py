@@ -303,8 +303,10 @@ def tune(
             bar.update(min(len(tuner.sweep.results), tuner.total) - bar.n)
 
         try:
-            return tuner.run(report)
+            tuner.run(report)
         except (KeyboardInterrupt, DeviceLostError) as error:
             error.sweep = tuner.sweep  # type: ignore[union-attr]
             error.add_note("The results so far are in sys.last_value.sweep" + f", and in {store}" * bool(store) + ".")
             raise
+        bar.total = bar.n  # a notebook's bar that closes short of its total stays behind, in red
+    return tuner.sweep

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.ticker import LogLocator, NullFormatter
+from matplotlib.ticker import AutoLocator, LogLocator, NullLocator
 
 from vkkit.tuning.results import config_key, config_text
 from vkkit.tuning.sweep import Sweep
@@ -21,9 +21,9 @@ if TYPE_CHECKING:
 def _label_plainly(axes: Axes, pattern: str) -> None:
     """Numbers, not powers of ten, on a logarithmic y axis."""
     low, high = axes.get_ylim()
-    axes.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if high > 12 * low else range(1, 10)))
+    axes.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5)) if high > 8 * low else AutoLocator())
     axes.yaxis.set_major_formatter(pattern)
-    axes.yaxis.set_minor_formatter(NullFormatter())
+    axes.yaxis.set_minor_locator(NullLocator())
 
 
 def scaling(comparison: Comparison, metric: str) -> Figure:
@@ -48,7 +48,7 @@ def scaling(comparison: Comparison, metric: str) -> Figure:
         _label_plainly(axes, "{x:,g}")
     axes.set(xlabel="size", ylabel=label)
     axes.set_title(f"Median and quartiles\n{timed_on(comparison.device, comparison.software)}", size=9.5)
-    axes.legend(frameon=False)
+    picture.legend(loc="outside lower center", ncols=4, frameon=False, fontsize=9)
     return picture
 
 

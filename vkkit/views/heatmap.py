@@ -162,7 +162,7 @@ def draw(axes: Axes, cells: Cells, metric: str) -> None:
     notes += [f"best over {', '.join(cells.folded)}"] if cells.folded else []
     notes += [] if sweep.checked else ["unchecked"]
     lines = [literal(f"{sweep.stage}({sweep.inputs})"), literal("; ".join(notes))]
-    axes.set_title("\n".join(filter(None, [*lines, timed_on(sweep.device, sweep.software)])), size=9.5)
+    axes.set_title("\n".join(filter(None, [*lines, timed_on(sweep.device, sweep.software)])), size=9.5, wrap=True)
     if legend:
         names = sorted(legend)
         axes.figure.legend([legend[name] for name in names], names, loc="outside lower center", ncols=4, frameon=False)
