@@ -153,6 +153,8 @@ def test_packed_weights(rng, name):
         assert sum("pack_" in step.name for step in trace.steps) == bool(values.size)
         assert np.array_equal(vkkit.matmul(a, weights, config=TILED), a @ values)
     assert vkkit.matmul.resolve(vkkit.matmul.bind(a, weights))["variant"] == config["variant"]
+    with pytest.raises(TypeError, match="right operand"):
+        vkkit.matmul(weights, a)
 
 
 def test_a_recording_sees_new_operands(rng, method):

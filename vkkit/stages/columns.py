@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from vkkit.runtime.array import Array, array, empty, fault_flag
+from vkkit.runtime.array import Array, array, empty, fault_flag, received
 from vkkit.runtime.kernel import shader
 from vkkit.stages.inputs import length_of, require_numbers
 
@@ -67,7 +67,7 @@ def from_host(columns: dict[str, Any]) -> tuple[dict[str, Any], np.ndarray | Non
     classes, missing = columns["classes"] if isinstance(columns["classes"], Gapped) else (columns["classes"], None)
     values: dict[str, Any] = {}
     gaps: dict[str, np.ndarray | None] = {}
-    for name, data in zip(NAMES, (classes, columns["source"], columns["target"]), strict=True):
+    for name, data in zip(NAMES, map(received, (classes, columns["source"], columns["target"])), strict=True):
         values[name], gaps[name] = (data, None) if isinstance(data, Array) else _from_host(data, name)
         if values[name].ndim != 1:
             raise ValueError(f"{name} must be one column; got {data!r}.")

@@ -8,7 +8,7 @@ import numpy as np
 
 from vkkit.errors import UnsupportedError
 from vkkit.runtime import cooperative, selection, stream
-from vkkit.runtime.array import Array, array, empty, host_array, zeros
+from vkkit.runtime.array import Array, array, empty, host_array, received, zeros
 from vkkit.runtime.device import Device
 from vkkit.runtime.kernel import shader
 from vkkit.stages import checking
@@ -23,7 +23,9 @@ _LEAST_SPLIT, _LEAST_CHUNK = 768, 128  # a shorter k is not worth a second pass,
 
 
 def _operand(data: Any, name: str, other: Any) -> Array:
-    if not isinstance(data, Array):
+    if isinstance(data, Weights):
+        raise TypeError("Packed weights can only be the right operand of matmul. Their .matrix is the plain one.")
+    if not isinstance(data := received(data), Array):
         literal = isinstance(data, list | tuple)  # Python's numbers have no width to lose
         data = host_array(data)
         if literal and data.dtype.kind in "biuf":
