@@ -123,6 +123,14 @@ def test_defaults(rng, device, dtype):
         assert_exact(whole(rng, (m, k), dtype), whole(rng, (k, n), dtype))
 
 
+def test_a_variant_that_is_asked_for_still_fits_the_shape():
+    def tile_m(m):
+        bound = vkkit.matmul.bind(np.ones((m, 8), np.float16), np.ones((8, 2048), np.float16))
+        return vkkit.matmul.resolve(bound, {"variant": "tiled"})["tile_m"]
+
+    assert tile_m(1) <= 16 < tile_m(2048)
+
+
 @pytest.mark.subgroups
 def test_cooperative_matrices_work_or_are_refused_at_each_subgroup_size(rng, device):
     config = STAGED | {"subgroups_m": 1, "subgroups_n": 3, "fragments_m": 2, "fragments_n": 1, "depth": 2}

@@ -64,14 +64,15 @@ def _check(result: np.ndarray, expected: np.ndarray, a: np.ndarray, b: Any) -> N
     checking.compare(result, expected, rtol=float(own.eps) + min(k * step / 2, 0.002), atol=atol)
 
 
-def _prefer(device: Device, arguments: Mapping[str, Any]) -> Config:
+def _prefer(device: Device, arguments: Mapping[str, Any]) -> list[Config]:
+    """Each variant's tiles for this shape, ending with those of the default one."""
     a, b = arguments["a"], arguments["b"]
     product = product_of(a, _matrix(b))
-    if isinstance(b, Weights):
-        return tuned_for(product, b.variant, device.family) | {"packed": True}
     # A software device only imitates cooperative matrices, and the tuned tiles assume small ones.
     shapes = cooperative.fragments(device) if a.dtype == np.float16 and not device.software else ()
-    return tuned_for(product, "coopmat" if shapes and max(shapes[0]) <= 16 else "tiled", device.family)
+    order = ("tiled", "coopmat") if shapes and max(shapes[0]) <= 16 else ("coopmat", "tiled")
+    layers = [tuned_for(product, variant, device.family) for variant in order]
+    return [*layers, {"variant": b.variant, "packed": True}] if isinstance(b, Weights) else layers
 
 
 class _Plan(NamedTuple):
