@@ -50,6 +50,16 @@ def test_a_damaged_record_is_named(tmp_path, old, new):
         vkkit.load_sweep(path)
 
 
+def test_a_line_broken_by_hand_is_not_dropped_in_silence(tmp_path):
+    path = tmp_path / "sweep.jsonl"
+    path.write_text(FORMAT_1.read_text().replace("0.001]]}", "0.001]],}"))
+    with pytest.warns(UserWarning, match="line 5"):
+        assert vkkit.load_sweep(path).results[1].times == [0.0012]
+    path.write_text(FORMAT_1.read_text().replace('"a1","number":0', '"b2","number":0'))
+    with pytest.raises(ValueError, match="line 2"):
+        vkkit.load_sweep(path)
+
+
 def test_empty_and_missing_files(tmp_path):
     with pytest.raises(FileNotFoundError):
         vkkit.load_sweep(tmp_path / "none")

@@ -68,7 +68,7 @@ def test_a_fixed_key_leaves_out_the_variants_that_lack_it():
 
 def test_leaders_are_timed_again(monkeypatch):
     """Local size 16 is lucky at first. Each sample here is looked up by the shader that the batch runs."""
-    script = {16: scripted([1.0] * 3, 3.0), 32: scripted([], 2.0), 64: scripted([], 2.01)}
+    script = {16: scripted([1.0] * 2, 3.0), 32: scripted([], 2.0), 64: scripted([], 2.01)}
     script[128] = scripted([], 9.0)
 
     def batch(candidate):

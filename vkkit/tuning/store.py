@@ -15,12 +15,14 @@ _OPENING = '{"type":"sweep"'
 def read(path: Path) -> list[tuple[int, Record]]:
     """The records, with their line numbers. A line that a dying process left unfinished is passed over."""
     records: list[tuple[int, Record]] = []
+    broken = 0  # the number of the line before, if it did not parse
     with path.open(encoding="utf-8-sig", errors="replace") as file:
         for number, line in enumerate(map(str.strip, file), 1):
             try:
                 record = json.loads(line)
             except (ValueError, RecursionError):
                 if records or _OPENING.startswith(line[: len(_OPENING)]):
+                    broken = number if line else broken
                     continue
                 record = None
             if not isinstance(record, dict) or not (records or (record.get("type") == "sweep" and "format" in record)):
@@ -30,6 +32,9 @@ def read(path: Path) -> list[tuple[int, Record]]:
                     f"{path}, line {number}, has format {record.get('format')!r}, but this vkkit reads format "
                     f"{FORMAT}. A newer vkkit may read it."
                 )
+            if broken and record.get("type") != "sweep":  # after a death, the next record starts a sweep
+                warnings.warn(f"{path}, line {broken}, is not valid JSON and was left out.", stacklevel=1)
+            broken = 0
             records.append((number, record))
     return records
 

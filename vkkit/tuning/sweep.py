@@ -55,9 +55,8 @@ class Sweep:
             )
         elif record["type"] == "round":
             for number, seconds in record["times"]:
-                if result := self._numbered.get(number):
-                    result.controls.append(_seconds(record["control"]))
-                    result.times.append(_seconds(seconds))
+                self._numbered[number].controls.append(_seconds(record["control"]))
+                self._numbered[number].times.append(_seconds(seconds))
         self.records.append(record)
 
     @property
@@ -188,7 +187,7 @@ def sweeps_in(path: Path) -> list[Sweep]:
             if record["type"] == "sweep":
                 sweeps.pop(record["run"], None)  # a sweep that was saved twice counts as of the second time
                 sweeps[record["run"]] = Sweep(record)
-            elif record.get("run") in sweeps:
+            elif record["type"] in ("result", "round"):
                 sweeps[record["run"]].add(record)
         except (KeyError, TypeError, ValueError, OverflowError) as error:
             raise ValueError(f"{path}, line {number}, is damaged ({error!r}). Mend or delete that line.") from error
