@@ -13,7 +13,7 @@ env: .conda/.installed
 	touch $@
 
 .conda/.installed: .conda/.created pyproject.toml
-	"$(BIN)/python" -m pip install --quiet --editable ".[lab,test]"
+	"$(BIN)/python" -m pip install --quiet --editable ".[formats,lab,test]"
 	touch $@
 
 lab: env
@@ -42,7 +42,7 @@ test-browser: env
 
 # Runs the notebooks again and stores their pictures.
 pictures: env
-	PATH="$(BIN):$$PATH" jupyter nbconvert --execute --inplace --ExecutePreprocessor.store_widget_state=False \
+	PATH="$(BIN):$$PATH" TQDM_DISABLE=1 jupyter nbconvert --execute --inplace --ExecutePreprocessor.store_widget_state=False \
 		--ExecutePreprocessor.record_timing=False $(or $(NOTEBOOKS),notebooks/*.ipynb)
 
 benchmark: env

@@ -6,3 +6,10 @@ __version__ = "0.1.0"
 
 # The public names are listed in __init__.pyi. Each loads on first use, so importing vkkit needs no Vulkan.
 __getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
+
+
+def load_ipython_extension(shell: object) -> None:
+    """`%load_ext vkkit` adds the `%%glsl` cell magic."""
+    from vkkit.views import magic
+
+    magic.load_ipython_extension(shell)

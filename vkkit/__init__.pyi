@@ -1,10 +1,48 @@
-from .errors import CompileError, DeviceError, DeviceLostError, Error, OutOfMemoryError, UnsupportedError
-from .runtime.array import Array, array, empty, zeros
-from .runtime.kernel import kernel
-from .runtime.recording import record
-from .runtime.selection import device, devices
-from .runtime.trace import trace
-from .stages.compact import compact
-from .stages.scan import reduce, scan
-from .stages.stage import stage
-from .stages.take import take
+from .errors import CompileError as CompileError
+from .errors import DeviceError as DeviceError
+from .errors import DeviceLostError as DeviceLostError
+from .errors import Error as Error
+from .errors import OutOfMemoryError as OutOfMemoryError
+from .errors import UnsupportedError as UnsupportedError
+from .runtime.array import Array as Array
+from .runtime.array import array as array
+from .runtime.array import empty as empty
+from .runtime.array import zeros as zeros
+from .runtime.kernel import kernel as kernel
+from .runtime.recording import record as record
+from .runtime.selection import device as device
+from .runtime.selection import devices as devices
+from .runtime.trace import trace as trace
+from .scene.camera import Camera as Camera
+from .scene.meshes import Mesh as Mesh
+from .scene.meshes import load_mesh as load_mesh
+from .scene.splat_files import load_splats as load_splats
+from .scene.splats import Splats as Splats
+from .stages.class_stats import class_outliers as class_outliers
+from .stages.class_stats import class_stats as class_stats
+from .stages.compact import compact as compact
+from .stages.depth_sort import depth_sort as depth_sort
+from .stages.histogram import histogram as histogram
+from .stages.interpolate import interpolate as interpolate
+from .stages.matmul import matmul as matmul
+from .stages.rasterize import Raster as Raster
+from .stages.rasterize import rasterize as rasterize
+from .stages.render_splats import render_splats as render_splats
+from .stages.scan import reduce as reduce
+from .stages.scan import scan as scan
+from .stages.sort import argsort as argsort
+from .stages.sort import sort as sort
+from .stages.sort import sort_pairs as sort_pairs
+from .stages.stage import stage as stage
+from .stages.take import take as take
+from .stages.texture import texture as texture
+from .tuning.check import check as check
+from .tuning.defaults import reset_tuned as reset_tuned
+from .tuning.defaults import tuned as tuned
+from .tuning.measure import compare as compare
+from .tuning.measure import measure as measure
+from .tuning.sweep import load_sweep as load_sweep
+from .tuning.tune import tune as tune
+from .views.viewer import view as view
+
+__version__: str
