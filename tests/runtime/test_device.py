@@ -134,7 +134,7 @@ def test_a_cell_run_again_and_again_leaks_nothing(device, unguarded):
         gc.collect()
         used, cached, objects = device.memory()
         # The queue keeps a bounded ring of command buffers, each with its pool of descriptors.
-        objects["CommandPool"] -= sum(map(len, device.queue._encoders.values()))
+        objects["CommandPool"] -= len(device.queue._encoders)
         return used, cached, objects
 
     cell()

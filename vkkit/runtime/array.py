@@ -93,6 +93,17 @@ class Array:
             raise ValueError("An Array lives on the device, so NumPy cannot have it without a copy.")
         return np.asarray(self.numpy(), dtype)
 
+    def __dlpack_device__(self) -> tuple[int, int]:
+        from vkkit.runtime import dlpack
+
+        return dlpack.place(self)
+
+    def __dlpack__(self, *, dl_device: tuple[int, int] | None = None, copy: bool | None = None, **_: Any) -> Any:
+        """On NVIDIA, lends the memory itself to a CUDA library, once the work issued so far has finished."""
+        from vkkit.runtime import dlpack
+
+        return dlpack.export(self, dl_device, copy)
+
     def item(self) -> Any:
         return self.numpy().item()
 
@@ -107,6 +118,7 @@ class Array:
 
     def write(self, data: ArrayLike | Array) -> None:
         """Replaces the contents with as many values, of a type that converts without loss."""
+        data = received(data)
         source = data if isinstance(data, Array) else _without_loss(data, self.dtype)
         if self.device_count is not None or (isinstance(source, Array) and source.device_count is not None):
             raise ValueError("write() needs lengths that the host knows. Use .with_count(None) for the whole capacity.")
@@ -159,6 +171,17 @@ def _checked(dtype: DTypeLike) -> np.dtype:
     if dtype.hasobject or not dtype.itemsize or not (dtype.kind in "biufc" or dtype.names):
         raise TypeError(f"An Array holds numbers, bools or records of them, not {dtype}. Convert the data first.")
     return dtype.newbyteorder("=")
+
+
+def received(data: Any) -> Any:
+    """An Array or a NumPy array in place of what only DLPack can read. Anything else is returned as it is."""
+    if isinstance(data, Array | np.ndarray) or not hasattr(data, "__dlpack__"):
+        return data
+    from vkkit.runtime import dlpack  # it builds on this module
+
+    if data.__dlpack_device__()[0] != dlpack.CPU:
+        return dlpack.receive(data)
+    return data if hasattr(data, "__array__") else np.from_dlpack(data)
 
 
 def host_array(data: ArrayLike, dtype: DTypeLike | None = None) -> np.ndarray:
@@ -221,9 +244,12 @@ def zeros(shape: Shape, dtype: DTypeLike = np.float32) -> Array:
 
 def array(data: ArrayLike | Array, dtype: DTypeLike | None = None) -> Array:
     """A copy of `data` on the device, in its own type unless `dtype` asks for another."""
-    if isinstance(data, Array) and data.device is selection.device() and (dtype is None or dtype == data.dtype):
-        return data.copy()
-    result = _upload(selection.device(), host_array(data, dtype))
+    result: Array = received(data)
+    converts = isinstance(result, Array) and dtype is not None and result.dtype != dtype
+    if not isinstance(result, Array) or result.device is not selection.device() or converts:
+        result = _upload(selection.device(), host_array(result, dtype))
+    elif result is data:
+        return result.copy()
     if batch := stream.recording():
         batch.uploads.append(result)
     return result

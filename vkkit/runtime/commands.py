@@ -86,11 +86,20 @@ class Copy(Command):
             lib.vkCmdCopyBuffer(encoder.handle, source.storage.buffer, to.storage.buffer, 1, [region])
 
 
-class Timestamp(Command):
+class Barrier(Command):
+    """Keeps what follows from overlapping what came before."""
+
+    name = "barrier"
+    stages = access = 0
+
+    def encode(self, encoder: Encoder) -> None:
+        pass
+
+
+class Timestamp(Barrier):
     """Notes the device's clock once all earlier commands have finished."""
 
     name = "timestamp"
-    stages = access = 0
 
     def encode(self, encoder: Encoder) -> None:
         lib.vkCmdWriteTimestamp(encoder.handle, lib.VK_PIPELINE_STAGE_BOTTOM_OF_PIPE_BIT, *encoder.next_query())

@@ -87,29 +87,22 @@ class Device:
             raise UnsupportedError(f"{self.name} lacks {', '.join(self.lacks)}. A newer driver may have it.")
         families = vk.listed(lib.vkGetPhysicalDeviceQueueFamilyProperties, "VkQueueFamilyProperties", self.physical)
         computing = [i for i, family in enumerate(families) if family.queueFlags & lib.VK_QUEUE_COMPUTE_BIT]
-        drawing = [i for i in computing if families[i].queueFlags & lib.VK_QUEUE_GRAPHICS_BIT]
-        plain = [i for i in computing if i not in drawing]
-        if drawing:
+        index = max(computing, key=lambda i: families[i].queueFlags & lib.VK_QUEUE_GRAPHICS_BIT)
+        if families[index].queueFlags & lib.VK_QUEUE_GRAPHICS_BIT:
             self.features |= {"graphics"}
-        # On a queue that can draw, an NVIDIA multiprocessor has half the shared memory to give its workgroups.
-        main = (plain + drawing if self.family == "nvidia" else drawing + plain)[0]
-        used = list(dict.fromkeys([main, *drawing[:1]]))
-        self.sharing = {"sharingMode": len(used) - 1, "queueFamilyIndexCount": len(used), "pQueueFamilyIndices": used}
-        queues = [
-            vk.new("VkDeviceQueueCreateInfo", queueFamilyIndex=i, queueCount=1, pQueuePriorities=[1.0]) for i in used
-        ]
+        queue = vk.new("VkDeviceQueueCreateInfo", queueFamilyIndex=index, queueCount=1, pQueuePriorities=[1.0])
         info = vk.new(
             "VkDeviceCreateInfo",
             pNext=self._features.chain,
-            queueCreateInfoCount=len(queues),
-            pQueueCreateInfos=queues,
+            queueCreateInfoCount=1,
+            pQueueCreateInfos=queue,
             enabledExtensionCount=len(self._features.extensions),
             ppEnabledExtensionNames=self._features.extensions,
         )
         handle = ffi.new("VkDevice*")
         vk.check(lib.vkCreateDevice(self.physical, info, NULL, handle), f"Opening {self.name}")
         self.handle = handle[0]
-        self.queue = Queue(self, used, min(families[i].timestampValidBits for i in used))
+        self.queue = Queue(self, index, families[index].timestampValidBits)
         self.pool = Pool(self, host=False)
         self.host_pool = Pool(self, host=True)
         self.spare = self.pool.allocate(256)

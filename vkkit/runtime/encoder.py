@@ -9,7 +9,7 @@ import numpy as np
 
 from vkkit.errors import UnsupportedError
 from vkkit.runtime import vk
-from vkkit.runtime.commands import Command, Timestamp
+from vkkit.runtime.commands import Barrier, Command, Timestamp
 from vkkit.runtime.vk import NULL, Handle, ffi, lib
 
 if TYPE_CHECKING:
@@ -28,10 +28,10 @@ _BEGIN = vk.new("VkCommandBufferBeginInfo")
 class Encoder:
     """A command buffer, with the descriptor sets and timestamps that it uses. Callers hold the device's lock."""
 
-    def __init__(self, device: Device, family: int) -> None:
-        self.device, self.family = device, family
+    def __init__(self, device: Device) -> None:
+        self.device = device
         self.ticket = 0  # of its latest submission
-        self._pool = device.create("CommandPool", owner=self, queueFamilyIndex=family)
+        self._pool = device.create("CommandPool", owner=self, queueFamilyIndex=device.queue.family)
         self.handles = ffi.new("VkCommandBuffer[1]")
         info = vk.new("VkCommandBufferAllocateInfo", commandPool=self._pool, commandBufferCount=1)
         vk.check(lib.vkAllocateCommandBuffers(device.handle, info, self.handles), "Allocating a command buffer")
@@ -66,7 +66,7 @@ class Encoder:
             reads = {resource.storage for resource in command.reads.values()}
             writes = {resource.storage for resource in command.writes.values()}
             hazard = reads & written or writes & written or writes & read
-            if hazard or (isinstance(command, Timestamp) and (read or written)):
+            if hazard or (isinstance(command, Barrier) and (read or written)):
                 self.barrier(stages, access, stages, access)
                 read, written = set(), set()
             read |= reads

@@ -36,7 +36,6 @@ class Image:
             mipLevels=1,
             arrayLayers=1,
             samples=1,
-            **device.sharing,
             usage=sum(getattr(lib, f"VK_IMAGE_USAGE_{name}_BIT") for name in usage),
         )
         needs = vk.new("VkMemoryRequirements")

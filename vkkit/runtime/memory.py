@@ -1,9 +1,9 @@
-"""A caching allocator. All work runs in order, so freed memory can be handed out again at once."""
+"""A caching allocator. All work runs in order on one queue, so freed memory can be handed out again at once."""
 
 from __future__ import annotations
 
 from collections import defaultdict, deque
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -38,6 +38,8 @@ class Block(NamedTuple):
     lead: int  # where its first aligned byte is
     size: int
     mapped: np.ndarray | None
+    allocated: int  # by the driver, which may be more than `size`
+    mappings: list[Any]  # by other APIs; dropping one undoes it
 
 
 class Storage:
@@ -55,6 +57,10 @@ class Storage:
     def __del__(self) -> None:
         # The collector may run this in any thread, even in the middle of allocate(), so it only leaves a note.
         self._lease[0].returned.append(self._lease[1:])
+
+    @property
+    def block(self) -> Block:
+        return self._lease[1]
 
     @property
     def mapped(self) -> np.ndarray:
@@ -78,6 +84,7 @@ class Pool:
         self.device = device
         self.returned: deque[tuple[Block, int, int]] = deque()
         self._host = host
+        self.exportable = not host and device.family == "nvidia" and "VK_KHR_external_memory_fd" in device.features
         self._free: defaultdict[int, list[tuple[Block, int]]] = defaultdict(list)
         self._slab: Block | None = None
         self._slab_used = self._used = self._reserved = 0
@@ -118,15 +125,16 @@ class Pool:
             self.device.queue.collect()
             for size in [size for size in self._free if size > _LARGEST_IN_SLAB]:
                 for block, _ in self._free.pop(size):
+                    block.mappings.clear()
                     self.device.destroy("Buffer", block.buffer)
                     self.device.destroy("Memory", block.memory)
                     self._reserved -= block.size
 
-    def memory_for(self, needs: Handle, owner: object = None) -> Handle:
+    def memory_for(self, needs: Handle, owner: object = None, chain: Handle = NULL) -> Handle:
         """A VkDeviceMemory of its own that meets a VkMemoryRequirements."""
         info = vk.new(
             "VkMemoryAllocateInfo",
-            pNext=vk.new("VkMemoryAllocateFlagsInfo", flags=lib.VK_MEMORY_ALLOCATE_DEVICE_ADDRESS_BIT),
+            pNext=vk.new("VkMemoryAllocateFlagsInfo", pNext=chain, flags=lib.VK_MEMORY_ALLOCATE_DEVICE_ADDRESS_BIT),
             allocationSize=needs.size,
             memoryTypeIndex=self._memory_type(needs.memoryTypeBits),
         )
@@ -171,11 +179,16 @@ class Pool:
 
     def _new_block(self, size: int) -> Block:
         device = self.device
-        buffer = device.create("Buffer", size=size + ALIGNMENT, usage=_USAGE, **device.sharing)
+        kind = lib.VK_EXTERNAL_MEMORY_HANDLE_TYPE_OPAQUE_FD_BIT
+        external = vk.new("VkExternalMemoryBufferCreateInfo", handleTypes=kind) if self.exportable else NULL
+        buffer = device.create("Buffer", pNext=external, size=size + ALIGNMENT, usage=_USAGE)
         needs = vk.new("VkMemoryRequirements")
         lib.vkGetBufferMemoryRequirements(device.handle, buffer, needs)
+        # So that CUDA can map it. Unless such memory is dedicated, scattered writes to it take up to 60% longer.
+        dedicated = vk.new("VkMemoryDedicatedAllocateInfo", buffer=buffer)
+        export = vk.new("VkExportMemoryAllocateInfo", pNext=dedicated, handleTypes=kind) if self.exportable else NULL
         try:
-            memory = self.memory_for(needs)
+            memory = self.memory_for(needs, chain=export)
         except BaseException:
             device.destroy("Buffer", buffer)
             raise
@@ -188,4 +201,4 @@ class Pool:
             vk.check(lib.vkMapMemory(device.handle, memory, 0, lead + size, 0, pointer), "Mapping memory")
             mapped = np.frombuffer(ffi.buffer(pointer[0], lead + size), np.uint8)
         self._reserved += size
-        return Block(buffer, memory, address, lead, size, mapped)
+        return Block(buffer, memory, address, lead, size, mapped, needs.size, [])

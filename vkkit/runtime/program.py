@@ -69,7 +69,7 @@ class Program:
             return seconds
 
     def _encode(self, commands: Sequence[Command]) -> Encoder:
-        encoder = Encoder(self.device, self.device.queue.family_for(commands))
+        encoder = Encoder(self.device)
         encoder.encode(commands)
         return encoder
 

@@ -24,56 +24,41 @@ _MAX_IN_FLIGHT = 32
 
 
 class Queue:
-    """One order of work over a Vulkan queue of each of the `families`. The last can draw; the first does the rest."""
-
-    def __init__(self, device: Device, families: Sequence[int], timestamp_bits: int) -> None:
-        self.device, self._families, self.timestamp_bits = device, families, timestamp_bits
+    def __init__(self, device: Device, family: int, timestamp_bits: int) -> None:
+        self.device, self.family, self.timestamp_bits = device, family, timestamp_bits
         self.abandoned: deque[tuple[str, Handle]] = deque()  # objects whose owner is gone
-        self._handles = {family: ffi.new("VkQueue*") for family in families}
-        for family, handle in self._handles.items():
-            lib.vkGetDeviceQueue(device.handle, family, 0, handle)
+        handle = ffi.new("VkQueue*")
+        lib.vkGetDeviceQueue(device.handle, family, 0, handle)
+        self._handle = handle[0]
         timeline = vk.new("VkSemaphoreTypeCreateInfo", semaphoreType=lib.VK_SEMAPHORE_TYPE_TIMELINE)
         self._semaphore = ffi.new("VkSemaphore*", device.create("Semaphore", pNext=timeline))
-        self._signal, self._awaited, self._reached = (ffi.new("uint64_t*") for _ in range(3))
+        self._signal, self._reached = ffi.new("uint64_t*"), ffi.new("uint64_t*")
         self._submission = vk.new(
             "VkSubmitInfo",
             pNext=vk.new(
-                "VkTimelineSemaphoreSubmitInfo",
-                waitSemaphoreValueCount=1,
-                pWaitSemaphoreValues=self._awaited,
-                signalSemaphoreValueCount=1,
-                pSignalSemaphoreValues=self._signal,
+                "VkTimelineSemaphoreSubmitInfo", signalSemaphoreValueCount=1, pSignalSemaphoreValues=self._signal
             ),
-            pWaitSemaphores=self._semaphore,
-            pWaitDstStageMask=[lib.VK_PIPELINE_STAGE_ALL_COMMANDS_BIT],
             commandBufferCount=1,
             signalSemaphoreCount=1,
             pSignalSemaphores=self._semaphore,
         )
         self._tickets = itertools.count(1)
         self._latest = self._finished = 0
-        self._latest_family = families[0]
-        self._encoders: dict[int, deque[Encoder]] = {family: deque() for family in families}
+        self._encoders: deque[Encoder] = deque()
         self._doomed: deque[tuple[int, str, Handle]] = deque()
         self._faults: dict[tuple[type[Exception], str], Storage] = {}
 
-    def family_for(self, commands: Sequence[Command]) -> int:
-        draws = any(command.stages & lib.VK_PIPELINE_STAGE_ALL_GRAPHICS_BIT for command in commands)
-        return self._families[-1 if draws else 0]
-
-    def submit(self, commands: Sequence[Command], family: int | None = None) -> int:
+    def submit(self, commands: Sequence[Command]) -> int:
         """Starts the commands, once, and returns without waiting."""
-        family = self.family_for(commands) if family is None else family
         with self.device.lock:
-            ring = self._encoders[family]
-            if len(ring) < _MAX_IN_FLIGHT and not (ring and self.done(ring[0].ticket)):
-                encoder = Encoder(self.device, family)
+            if len(self._encoders) < _MAX_IN_FLIGHT and not (self._encoders and self.done(self._encoders[0].ticket)):
+                encoder = Encoder(self.device)
             else:
-                self.drain(ring[0].ticket)
-                encoder = ring.popleft()
+                self.drain(self._encoders[0].ticket)
+                encoder = self._encoders.popleft()
             encoder.encode(commands)
             ticket = self.submit_encoded(encoder)
-            ring.append(encoder)
+            self._encoders.append(encoder)
             return ticket
 
     def submit_encoded(self, encoder: Encoder) -> int:
@@ -82,16 +67,14 @@ class Queue:
             instance.raise_messages()
             self._signal[0] = ticket = next(self._tickets)
             self._submission.pCommandBuffers = encoder.handles
-            self._submission.waitSemaphoreCount = encoder.family != self._latest_family
-            self._awaited[0] = self._latest
             try:
-                result = lib.vkQueueSubmit(self._handles[encoder.family][0], 1, self._submission, NULL)
+                result = lib.vkQueueSubmit(self._handle, 1, self._submission, NULL)
             except KeyboardInterrupt:
                 # It may or may not have gone in. An empty submission with a later ticket covers both cases.
-                encoder.ticket = self.submit([], encoder.family)
+                encoder.ticket = self.submit([])
                 raise
             self._check(result)
-            self._latest, self._latest_family, encoder.ticket = ticket, encoder.family, ticket
+            self._latest = encoder.ticket = ticket
             if self.abandoned or self._doomed:
                 self.collect()
             instance.raise_messages()

@@ -9,7 +9,7 @@ import numpy as np
 
 from vkkit.runtime import program, stream
 from vkkit.runtime.array import Array, allocate
-from vkkit.runtime.commands import Command, Copy, Dispatch, Timestamp
+from vkkit.runtime.commands import Barrier, Command, Copy, Dispatch, Timestamp
 
 if TYPE_CHECKING:
     from vkkit.runtime.device import Device
@@ -83,7 +83,7 @@ class Probe:
     def instrument(self, commands: list[Command]) -> list[Command]:
         result: list[Command] = []
         for command in commands:
-            if isinstance(command, Timestamp | _Snapshot):
+            if isinstance(command, Barrier | _Snapshot):
                 result.append(command)
                 self._mine += [False] * isinstance(command, Timestamp)
                 continue

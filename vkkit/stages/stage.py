@@ -13,13 +13,14 @@ from typing import Any, Generic, TypeVar
 import numpy as np
 
 from vkkit.runtime import selection, stream
-from vkkit.runtime.array import Array, asarray
+from vkkit.runtime.array import Array, asarray, received
 from vkkit.runtime.device import Device
 from vkkit.stages import checking, tuned
 from vkkit.stages.space import Config, Grid, Space
 
 Result = TypeVar("Result")
 Prepare = Callable[[dict[str, Any]], None]
+Prefer = Callable[[Device, Mapping[str, Any]], Config | list[Config]]
 
 
 @dataclass
@@ -66,7 +67,7 @@ class Stage(Generic[Result]):
         reference: Callable[..., Any] | None,
         check: Callable[..., Any] | None,
         prepare: Prepare,
-        prefer: Callable[[Device, Mapping[str, Any]], Config] | None,
+        prefer: Prefer | None,
         family: str | None,
     ) -> None:
         functools.update_wrapper(self, function)
@@ -97,6 +98,7 @@ class Stage(Generic[Result]):
             raise TypeError(f"{self.name}({', '.join(self._signature.parameters)}): {error}") from None
         bound.apply_defaults()
         with selection.using(self.device(bound)):
+            bound.arguments.update({name: received(value) for name, value in bound.arguments.items()})
             self._prepare(bound.arguments)
         return bound
 
@@ -118,7 +120,8 @@ class Stage(Generic[Result]):
         widest = max((array.dtype.itemsize for array in arrays_in(bound.arguments)), default=0)
         defaults = list(tuned.shipped(self._family, device, problem, widest)) if self._family else []
         if self._prefer:
-            defaults.append(self._prefer(device, bound.arguments))
+            preferred = self._prefer(device, bound.arguments)
+            defaults += preferred if isinstance(preferred, list) else [preferred]
         applied = tuned.applied().get(problem)
         if applied and self.search.accepts(applied):  # the stage may have been rewritten since
             defaults.append(applied)
@@ -188,7 +191,7 @@ def stage(
     rtol: float | None = None,
     atol: float | None = None,
     prepare: Prepare | None = None,
-    prefer: Callable[[Device, Mapping[str, Any]], Config] | None = None,
+    prefer: Prefer | None = None,
     family: str | None = None,
 ) -> Callable[[Callable[..., Result]], Stage[Result]]:
     """Makes `def mine(x, *, config)` a stage, which can be checked, tuned, traced and recorded.
@@ -199,7 +202,7 @@ def stage(
     check: `check(result, expected)` in place of that comparison. It fails by raising AssertionError or returning
         False. Further parameters named like the stage's get its arguments.
     prepare: changes the dict of arguments before the call. By default, arrays and lists go to the device.
-    prefer: `prefer(device, arguments)` gives defaults that depend on the input.
+    prefer: `prefer(device, arguments)` gives defaults that depend on the input: a config, or a list, weakest first.
     family: for vkkit's own stages, their file in defaults/ and a second prefix for dotted keys.
     """
 
