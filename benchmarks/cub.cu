@@ -69,7 +69,9 @@ int choose(const char *work, int n, int a, int64_t b) {
         call = [=](void *t, size_t &s) { cub::DeviceScan::InclusiveSum(t, s, at<u32>(0), at<u32>(1), n); };
     } else if (name == "histogram") {  // a bins from 0 to b
         call = [=](void *t, size_t &s) {
-            cub::DeviceHistogram::HistogramEven(t, s, at<u32>(0), at<u32>(1), a + 1, u32(0), u32(b), n);
+            // With 32-bit levels, where they will do, CUB is much quicker.
+            if (b >> 32) cub::DeviceHistogram::HistogramEven(t, s, at<u32>(0), at<u32>(1), a + 1, int64_t(0), b, n);
+            else cub::DeviceHistogram::HistogramEven(t, s, at<u32>(0), at<u32>(1), a + 1, u32(0), u32(b), n);
         };
     } else if (name == "compact") {
         call = [=](void *t, size_t &s) {

@@ -26,4 +26,6 @@ def run(bench: Bench) -> None:
     for odd in (1_001, 10_007) if bench.small else (1_001, 100_003, 3_000_017, 50_000_017):
         sort_row(bench, f"{odd:,}", random_words(bench, odd), NO_CLIFF)
         scan_row(bench, f"{odd:,}", random_words(bench, odd), NO_CLIFF)
-    histogram_row(bench, f"all in one, {label}", np.full_like(keys, 77), NO_CLIFF)
+    histogram_row(bench, f"all in one, {label}", np.full_like(keys, 77), 24, NO_CLIFF)
+    n, label = size(bench, 28)
+    histogram_row(bench, label, random_words(bench, n) >> 8, 24, NO_CLIFF)

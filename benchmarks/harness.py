@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import vkkit
-from vkkit.runtime.commands import Timestamp
+from vkkit.runtime.commands import Barrier, Timestamp
 from vkkit.runtime.program import Program
 
 SAMPLES = 9
@@ -61,8 +61,7 @@ class Bench:
             result = call()
 
         def batch(repeats: int) -> Callable[[], float]:
-            # A timestamp after each call also keeps it from overlapping the next.
-            program = Program(self.device, [Timestamp(), *[*pipeline.commands, Timestamp()] * repeats])
+            program = Program(self.device, [Timestamp(), *[*pipeline.commands, Barrier()] * repeats, Timestamp()])
             return lambda: float(program.run()[-1])
 
         warm = not self.device.software

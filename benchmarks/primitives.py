@@ -71,12 +71,21 @@ def pairs_row(bench: Bench, label: str, keys: np.ndarray, required: float) -> No
     row(bench, f"sort, uint32 pairs, {label}", vkkit.sort_pairs, [keys, values], peer, required)
 
 
-def histogram_row(bench: Bench, label: str, x: np.ndarray, required: float) -> None:
+def histogram_row(bench: Bench, label: str, x: np.ndarray, bits: int, required: float) -> None:
     def peer() -> tuple[float, Any]:
         counts = np.empty(256, np.uint32)
-        return cub.run(bench, "histogram", [x], [counts], 256, 2**24), (counts, np.linspace(0, 2**24, 257))
+        return cub.run(bench, "histogram", [x], [counts], 256, 2**bits), (counts, np.linspace(0, 2**bits, 257))
 
-    row(bench, f"histogram, uint32, 256 bins, {label}", vkkit.histogram, [x], peer, required, 256, (0, 2**24))
+    row(
+        bench,
+        f"histogram, uint32, 256 bins over {bits} bits, {label}",
+        vkkit.histogram,
+        [x],
+        peer,
+        required,
+        256,
+        (0, 2**bits),
+    )
 
 
 def _compact_row(bench: Bench, label: str, x: np.ndarray) -> None:
@@ -120,7 +129,7 @@ def run(bench: Bench) -> None:
     for power, required in (24, 1.0), (28, 0.95):
         n, label = size(bench, power)
         scan_row(bench, label, random_words(bench, n), required)
-    histogram_row(bench, label, random_words(bench, n) >> 8, 2.5)
+    histogram_row(bench, label, random_words(bench, n), 32, 2.5)
     _compact_row(bench, label, random_words(bench, n))
     for each in sort_row, pairs_row:
         for power, required in (20, 1.0), (24, 0.9), (28, 0.9):

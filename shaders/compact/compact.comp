@@ -38,12 +38,15 @@ void main() {
     // A subgroup owns a run of the tile, in rows of one element a lane. Bit i of `keep` is this lane's mask in row i.
     uint first = tile * TILE + gl_SubgroupID * SUBGROUP_SIZE * items + gl_SubgroupInvocationID;
     Mask flags = Mask(uint64_t(mask) + uint64_t(first) * (MASK_BITS / 8));
-    uint64_t keep = 0ul;
+    uvec2 keep = uvec2(0u);
     if ((tile + 1u) * TILE <= n) {
-        [[unroll]] for (uint i = 0u; i < items; i++) if (flags.at[i * SUBGROUP_SIZE] != 0u) keep |= 1ul << i;
+        [[unroll]] for (uint i = 0u; i < items; i++) {
+            if (flags.at[i * SUBGROUP_SIZE] != 0u) keep[i / 32u] |= 1u << i % 32u;
+        }
     } else {
-        for (uint i = 0u; i < items && first + i * SUBGROUP_SIZE < n; i++) {
-            if (flags.at[i * SUBGROUP_SIZE] != 0u) keep |= 1ul << i;
+        [[unroll]] for (uint i = 0u; i < items; i++) {
+            if (first + i * SUBGROUP_SIZE >= n) continue;
+            if (flags.at[i * SUBGROUP_SIZE] != 0u) keep[i / 32u] |= 1u << i % 32u;
         }
     }
 
@@ -54,16 +57,16 @@ void main() {
 #if INDICES
         values[i] = first + i * SUBGROUP_SIZE;
 #else
-        if ((keep >> i & 1ul) != 0ul) values[i] = from.at[i * SUBGROUP_SIZE];
+        if ((keep[i / 32u] >> i % 32u & 1u) != 0u) values[i] = from.at[i * SUBGROUP_SIZE];
 #endif
     }
-    uvec2 halves = halves_of(keep);
-    uint total, next = scan_subgroups(subgroupAdd(uint(bitCount(halves.x) + bitCount(halves.y))), total);
+    uint total, next = scan_subgroups(subgroupAdd(uint(bitCount(keep.x) + bitCount(keep.y))), total);
+    announce(state, tile, total);
     uint before = look_back(state, tile, total);
 
     next += before;
     [[unroll]] for (uint i = 0u; i < items; i++) {
-        bool keeps = (keep >> i & 1ul) != 0ul;
+        bool keeps = (keep[i / 32u] >> i % 32u & 1u) != 0u;
         Lanes votes = LANES_OF(subgroupBallot(keeps));
         if (keeps) result.at[next + count_lanes(votes & LANES_OF(gl_SubgroupLtMask))] = values[i];
         next += count_lanes(votes);

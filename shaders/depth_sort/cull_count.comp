@@ -4,21 +4,15 @@
 
 layout(local_size_x_id = 0) in;
 
-WRITES(Counts, uint, 4);
-#define OUTPUTS Counts counts;
+#define OUTPUTS Words counts;
 #include "cull.glsl"
 
 void main() {
     mat4 rows = load_rows();
-    uint start, end, kept = 0u;
-    own_slice(live_length(count, capacity), TILE, start, end);
-    for (uint first = start + gl_LocalInvocationID.x; first < end; first += TILE) {
-        [[unroll]] for (uint i = 0u; i < ITEMS; i++) {
-            uint index = first + i * THREADS;
-            float depth;
-            kept += uint(is_kept(rows, point_at(min(index, end - 1u)), depth) && index < end);
-        }
+    uint start, end, total, kept = 0u;
+    for (own_slice(live_length(count, capacity), TILE, start, end); start < end; start += TILE) {
+        kept += cull_tile(rows, start, end);
     }
-    kept = workgroup_reduce(kept);
-    if (gl_LocalInvocationID.x == 0u) counts.at[gl_WorkGroupID.x] = kept;
+    scan_subgroups(kept, total);
+    if (gl_LocalInvocationID.x == 0u) counts.at[gl_WorkGroupID.x] = total;
 }

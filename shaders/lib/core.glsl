@@ -51,7 +51,8 @@ uint live_length(Count count, uint capacity) {
     return IS_NONE(count) ? capacity : min(count.at[0], capacity);
 }
 
-// Not pack64 and unpack32: those crash lavapipe's compiler at a subgroup size of 16.
+// At a subgroup size of 16, lavapipe's compiler crashes on pack64, and on a bitwise operation with a 64-bit
+// constant that leaves one half alone. So these shift, and a sign bit is flipped by adding it.
 uint64_t join_halves(uvec2 halves) {
     return uint64_t(halves.y) << 32 | uint64_t(halves.x);
 }

@@ -84,10 +84,14 @@ VALUE subgroup_look_back(State state, uint tile) {
     }
 }
 
-// The total of all tiles before this one. Every thread must call it.
+// Tells later tiles this one's total. Whatever work can come between this and look_back() hides the wait.
+void announce(State state, uint tile, VALUE total) {
+    if (gl_SubgroupID == 0u) publish(state, tile, OWN_TOTAL, total);
+}
+
+// The total of all tiles before this one. Every thread must call it, after announce().
 VALUE look_back(State state, uint tile, VALUE total) {
     if (gl_SubgroupID == 0u) {
-        publish(state, tile, OWN_TOTAL, total);
         VALUE carry = subgroup_look_back(state, tile);
         publish(state, tile, RUNNING_TOTAL, combine(carry, total));
         if (subgroupElect()) carry_in = carry;

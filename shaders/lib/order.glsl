@@ -19,14 +19,14 @@ const Key LEAST_KEY = Key(0), GREATEST_KEY = KEY_MASK;
 Key ordered(Key key) { return key; }
 #elif KEY_KIND == SIGNED
 const Key LEAST_KEY = KEY_SIGN, GREATEST_KEY = KEY_SIGN - 1u;
-Key ordered(Key key) { return key ^ KEY_SIGN; }
+Key ordered(Key key) { return key + KEY_SIGN & KEY_MASK; }
 #else
 const Key KEY_INFINITY = KEY_SIGN - (Key(1) << (KEY_BITS == 16 ? 10 : KEY_BITS == 32 ? 23 : 52));
 const Key LEAST_KEY = KEY_SIGN | KEY_INFINITY, GREATEST_KEY = KEY_MASK;
 
 // Counts up from minus infinity.
 Key ordered(Key key) {
-    Key magnitude = key & KEY_SIGN - 1u;
+    Key magnitude = KEY_BITS == 64 ? min(key, key + KEY_SIGN) : key & KEY_SIGN - 1u;
     return magnitude > KEY_INFINITY ? KEY_MASK : key >= KEY_SIGN ? KEY_INFINITY - magnitude : KEY_INFINITY + magnitude;
 }
 #endif

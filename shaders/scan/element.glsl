@@ -37,21 +37,21 @@ const Bits INFINITE = 0x7FF0000000000000ul;
 VALUE lift(OUTPUT number) { return VALUE(number); }
 OUTPUT lower(VALUE value) { return OUTPUT(value); }
 #elif KIND == SIGNED
-VALUE lift(OUTPUT number) { return Bits(number) ^ SIGN; }
-OUTPUT lower(VALUE value) { return OUTPUT(value ^ SIGN); }
+VALUE lift(OUTPUT number) { return Bits(number) + SIGN; }
+OUTPUT lower(VALUE value) { return OUTPUT(value + SIGN); }
 #else
 // Counts up from the infinity that is the identity; MIN is the mirror image of MAX.
 const Bits MIRROR = IDENTITY, TOWARDS = IDENTITY & SIGN;
 
 VALUE lift(OUTPUT number) {
-    Bits bits = float_bits(number) ^ TOWARDS, magnitude = bits & ~SIGN;
+    Bits bits = float_bits(number) + TOWARDS, magnitude = min(bits, bits + SIGN);
     return (bits >= SIGN && magnitude <= INFINITE ? INFINITE - magnitude : INFINITE + magnitude) ^ MIRROR;
 }
 
 OUTPUT lower(VALUE value) {
     Bits rank = value ^ MIRROR;
-    Bits bits = rank < INFINITE ? (INFINITE - rank | SIGN) : rank - INFINITE;
-    return bits_float(rank == INFINITE ? Bits(0) : bits ^ TOWARDS);
+    Bits bits = rank < INFINITE ? INFINITE - rank + SIGN : rank - INFINITE;
+    return bits_float(rank == INFINITE ? Bits(0) : bits + TOWARDS);
 }
 #endif
 

@@ -46,26 +46,32 @@ void main() {
     VALUE values[ROWS][4];
     [[unroll]] for (uint row = 0u; row < ROWS; row++) load_quad(x, first + row * SUBGROUP_SIZE, n, inside, values[row]);
 
-    // Later tiles wait for this total, so it comes first; the scan proper can follow the look-back.
+    // Later tiles wait for this total, so it comes first; the scan proper fills the time until ours arrive.
     VALUE own = IDENTITY, total;
     [[unroll]] for (uint row = 0u; row < ROWS; row++) {
         [[unroll]] for (uint i = 1u; i < 4u; i++) values[row][i] = combine(values[row][i - 1u], values[row][i]);
         own = combine(own, values[row][3]);
     }
-    VALUE carry = scan_subgroups(subgroup_reduce(own), total);
-    if (looks_back) carry = combine(look_back(state, tile, total), carry);
-    if (has_carries) carry = combine(lift(carries.at[tile]), carry);
+    VALUE running = scan_subgroups(subgroup_reduce(own), total);
+    if (looks_back) announce(state, tile, total);
 
     [[unroll]] for (uint row = 0u; row < ROWS; row++) {
-        VALUE before = combine(carry, subgroup_exclusive(values[row][3]));
-        carry = subgroupShuffle(combine(before, values[row][3]), SUBGROUP_SIZE - 1u);
-        OUTPUT4 outputs;
-        VALUE previous = before;
+        VALUE before = combine(running, subgroup_exclusive(values[row][3])), previous = before;
         [[unroll]] for (uint i = 0u; i < 4u; i++) {
             VALUE including = combine(before, values[row][i]);
-            outputs[i] = lower(exclusive ? previous : including);
+            values[row][i] = exclusive ? previous : including;
             previous = including;
         }
+        running = subgroupShuffle(previous, SUBGROUP_SIZE - 1u);
+    }
+
+    VALUE carry = IDENTITY;
+    if (looks_back) carry = look_back(state, tile, total);
+    if (has_carries) carry = lift(carries.at[min(tile, (capacity - 1u) / TILE)]);
+
+    [[unroll]] for (uint row = 0u; row < ROWS; row++) {
+        OUTPUT4 outputs;
+        [[unroll]] for (uint i = 0u; i < 4u; i++) outputs[i] = lower(combine(carry, values[row][i]));
         uint quad = first + row * SUBGROUP_SIZE;
         if (inside || 4u * quad + 4u <= n) {
             OutputQuads(result).at[quad] = outputs;

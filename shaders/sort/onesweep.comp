@@ -68,7 +68,7 @@ void main() {
     }
     uint start = tile * TILE;
     if (start >= n) return;
-    load_tile(start, n);
+    load_keys(start, n);
 
     // While the keys arrive: where each digit starts in the whole output.
     uint totals[DIGITS], bases[DIGITS];
@@ -79,6 +79,7 @@ void main() {
     scan_digits(totals, bases);
 
     uint own[DIGITS], starts[DIGITS];
+    load_values(start, n);
     rank_keys();
     count_digits(own);
     [[unroll]] for (uint i = 0u; i < DIGITS; i++) if (own_digit(i) < RADIX) publish(tile, own_digit(i), 1u + own[i]);

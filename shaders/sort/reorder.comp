@@ -20,7 +20,8 @@ void main() {
     uint start, end;
     for (own_slice(live_length(count, capacity), TILE, start, end); start < end; start += TILE) {
         uint own[DIGITS], starts[DIGITS];
-        load_tile(start, end);
+        load_keys(start, end);
+        load_values(start, end);
         rank_keys();
         count_digits(own);
         stage_keys(own, starts);

@@ -1,5 +1,5 @@
 // Reorders one tile of local_size * items keys by their digit, stably. A workgroup calls, in this order:
-//   load_tile, rank_keys, count_digits, stage_keys; then sets digit_offsets, and calls barrier and write_tile.
+//   load_keys, load_values, rank_keys, count_digits, stage_keys; it sets digit_offsets; barrier, write_tile.
 // The keys pass through shared memory, so that neighbouring threads write neighbouring addresses.
 // Assumes whole subgroups, an even `items`, and fewer than 65,536 keys in a tile.
 #include "pass.glsl"
@@ -28,14 +28,11 @@ uint first_item() {
 }
 
 // Keys past the end get the last digit: they come last as they are, so they stay last, and are never written.
-// The values are not needed for a long while, which hides their latency.
-void load_tile(uint start, uint n) {
+void load_keys(uint start, uint n) {
     // One address and constant offsets: an address for each item would take two registers.
     uint first = start + first_item();
     Keys own = Keys(uint64_t(keys_in) + uint64_t(first) * (KEY_BITS / 8));
-    Values theirs = Values(uint64_t(values_in) + uint64_t(first) * (STORED_BITS / 8));
-    bool whole = start + TILE <= n, indexed = PAYLOAD_BITS == 0 || IS_NONE(values_in);
-    if (whole) {
+    if (start + TILE <= n) {
         [[unroll]] for (uint i = 0u; i < items; i++) own_keys[i] = Key(own.at[i * TEAM]);
     } else {
         [[unroll]] for (uint i = 0u; i < items; i++) {
@@ -43,12 +40,20 @@ void load_tile(uint start, uint n) {
             if (int(i * TEAM) < int(n - first)) own_keys[i] = Key(own.at[i * TEAM]);
         }
     }
-    if (whole && !indexed) {
+}
+
+// They are not needed for a long while, which hides their latency; but any load that follows waits for them.
+void load_values(uint start, uint n) {
+    uint first = start + first_item();
+    Values theirs = Values(uint64_t(values_in) + uint64_t(first) * (STORED_BITS / 8));
+    bool indexed = PAYLOAD_BITS == 0 || IS_NONE(values_in);
+    if (start + TILE <= n && !indexed) {
         [[unroll]] for (uint i = 0u; i < items; i++) own_values[i] = Payload(theirs.at[i * TEAM]);
     } else {
+        int left = indexed ? 0 : int(n - first);
         [[unroll]] for (uint i = 0u; i < items; i++) {
             own_values[i] = Payload(first + i * TEAM);
-            if (!indexed && int(i * TEAM) < int(n - first)) own_values[i] = Payload(theirs.at[i * TEAM]);
+            if (int(i * TEAM) < left) own_values[i] = Payload(theirs.at[i * TEAM]);
         }
     }
 }

@@ -17,7 +17,15 @@ def cloud(rng, n, columns=3):
 
 @pytest.mark.subgroups
 @pytest.mark.parametrize(
-    "config", [{"groups": 3, "local_size": 64}, {"groups": 64, "local_size": 8}, {"local_size": 42}], ids=str
+    "config",
+    [
+        {"groups": 3, "local_size": 64},
+        {"groups": 64, "local_size": 8},
+        {"variant": "count_scan", "local_size": 42},
+        {"variant": "lookback", "local_size": 64, "items": 4},
+        {"variant": "lookback", "local_size": 64, "items": 4, "force_fallback": True, "polls": 1},
+    ],
+    ids=str,
 )
 def test_sizes_around_tile_edges(rng, config):
     for n in edges(256):
@@ -33,6 +41,12 @@ def test_key_widths(rng, key_bits, back_to_front):
 @pytest.mark.parametrize(("columns", "dtype"), [(4, "f4"), (3, "f2"), (4, "f2"), (3, "f8"), (3, "i4")])
 def test_point_formats(rng, columns, dtype):
     assert len(checked(vkkit.depth_sort, cloud(rng, 3000, columns).astype(dtype), LOOKING_ALONG_Z).indices) > 1000
+
+
+@pytest.mark.parametrize("scale", [1, 0.003])  # far points share their keys' top digit; near ones do not
+def test_the_path_for_many_points(rng, monkeypatch, scale):
+    monkeypatch.setattr("vkkit.stages.depth_sort._WORTH_SKIPPING", 1)
+    checked(vkkit.depth_sort, (cloud(rng, 9000) + np.float32([0, 0, 121])) * scale, LOOKING_ALONG_Z, back_to_front=True)
 
 
 def test_worked_example():
@@ -51,10 +65,11 @@ def test_points_behind_the_camera_are_culled_though_their_depth_is_in_range():
     assert vkkit.depth_sort([[0, 0, 0.5]], -np.eye(4)).indices.shape == (0,)
 
 
-def test_replay_follows_the_camera_down_to_no_point_visible(rng):
+@pytest.mark.parametrize("variant", vkkit.depth_sort.variants)
+def test_replay_follows_the_camera_down_to_no_point_visible(rng, variant):
     points, matrix = cloud(rng, 4000), vkkit.array(LOOKING_ALONG_Z, np.float32)
     with vkkit.record() as pipeline:
-        order = vkkit.depth_sort(with_device_length(points), matrix)
+        order = vkkit.depth_sort(with_device_length(points), matrix, config={"variant": variant})
         nearest_first = vkkit.take(points, order.indices)
     assert len(nearest_first) == np.sum((points[:, 2] >= NEAR) & (points[:, 2] <= FAR))
     matrix.write(np.zeros((4, 4), np.float32))

@@ -5,15 +5,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from vkkit.errors import UnsupportedError
 from vkkit.runtime.array import Array, empty
 from vkkit.runtime.kernel import shader
 from vkkit.stages import checking
-from vkkit.stages.inputs import bits_of, ceil_div, length_of, rendering_input
-from vkkit.stages.scan import scan
+from vkkit.stages.inputs import bits_of, ceil_div, length_of, rendering_input, require_whole_subgroups
+from vkkit.stages.scan import LOOKBACK, lookback_state, scan
 from vkkit.stages.sort import argsort_reference, sort_pairs
-from vkkit.stages.space import Config
+from vkkit.stages.space import Config, pick
 from vkkit.stages.stage import stage
 
+_POWERS = [8, 16, 32, 64, 128, 256, 512, 1024]
+_WORTH_SKIPPING = 1 << 20  # with fewer points, finding out costs as much as a pass
 _ROUNDING = 2.0**-21  # of a float32 dot product of four terms, relative to their magnitudes
 
 
@@ -85,8 +88,33 @@ def _prepare(arguments: dict[str, Any]) -> None:
     arguments["view_proj"] = rendering_input(arguments["view_proj"], "view_proj")
 
 
+def _cull(points: Array, view_proj: Array, outputs: dict[str, Any], cull: str, config: Config) -> None:
+    if config["items"] > 64:
+        raise UnsupportedError(f"depth_sort: config 'items' is at most 64; got {config['items']}.")
+    inputs = {"points": bits_of(points), "view_proj": view_proj, **length_of(points)}
+    layout = {"columns": points.full_shape[1], "POINT_BITS": 8 * points.dtype.itemsize}
+    settings = pick(config, "local_size", "items") | layout | {"frustum": cull == "frustum"}
+    tiles = ceil_div(points.capacity, config["local_size"] * config["items"])
+    if config["variant"] == "lookback":
+        require_whole_subgroups(config)
+        state = lookback_state(tiles, 4)
+        shader("depth_sort/cull")(
+            inputs | outputs, state=state, groups=tiles, config=settings | pick(config, *LOOKBACK)
+        )
+    else:
+        groups = min(config["groups"], tiles)
+        counts = empty(groups, np.uint32)
+        shader("depth_sort/cull_count")(inputs, counts=counts, groups=groups, config=settings)
+        offsets = scan(counts, exclusive=True)
+        shader("depth_sort/cull_collect")(inputs | outputs, offsets=offsets, groups=groups, config=settings)
+
+
 @stage(
-    space={"groups": [8, 16, 32, 64, 128, 256, 512, 1024], "local_size": [8, 16, 32, 64, 128, 256, 512, 1024]},
+    variants={
+        "count_scan": {"groups": _POWERS, "local_size": _POWERS},
+        "lookback": {"local_size": [64, 128, 256, 512, 1024], "items": [4, 8, 16, 32]},
+    },
+    default={"items": 4, **LOOKBACK},
     reference=depth_sort_reference,
     check=_check,
     prepare=_prepare,
@@ -118,27 +146,10 @@ def depth_sort(
     if not points.capacity:
         return DepthOrder(indices, keys)
 
-    groups = min(config["groups"], ceil_div(points.capacity, 4 * config["local_size"]))
-    counts, kept = empty(groups, np.uint32), empty((), np.uint32)
-    inputs = {"points": bits_of(points), "view_proj": view_proj, **length_of(points)}
-    settings = {
-        "local_size": config["local_size"],
-        "columns": points.full_shape[1],
-        "frustum": cull == "frustum",
-        "POINT_BITS": 8 * points.dtype.itemsize,
-    }
-    shader("depth_sort/cull_count")(inputs, counts=counts, groups=groups, config=settings)
-    offsets = scan(counts, exclusive=True)
-    shader("depth_sort/cull_collect")(
-        inputs,
-        offsets=offsets,
-        keys=keys,
-        indices=indices,
-        kept=kept,
-        key_bits=key_bits,
-        groups=groups,
-        config=settings,
-    )
-    width = 30 if key_bits == 32 else key_bits  # the bits of 1.0 are below 2**30
-    ordered = sort_pairs(keys.with_count(kept), indices.with_count(kept), back_to_front, bits=(0, width))
+    kept = empty((), np.uint32)
+    _cull(points, view_proj, {"keys": keys, "indices": indices, "kept": kept, "key_bits": key_bits}, cull, config)
+    # A perspective depth is over 0.5 from twice the near distance on, so whole keys mostly share their top digit.
+    skips = key_bits == 32 and points.capacity >= _WORTH_SKIPPING
+    bits = "auto" if skips else (0, key_bits)
+    ordered = sort_pairs(keys.with_count(kept), indices.with_count(kept), back_to_front, bits)
     return DepthOrder(ordered.values, ordered.keys)

@@ -80,13 +80,13 @@ def _sort(
     job = sort_passes.Job(keys, values, payload, bool(descending), _bit_range(keys, bits), keep_keys)
     if keys.capacity:
         getattr(sort_passes, config["variant"])(job, config)
-    moved = empty(0) if job.sorted_values is None else job.sorted_values.view(payload)
+    moved = empty(0) if job.sorted_values is None or payload is None else job.sorted_values.view(payload)
     return job.sorted_keys.view(keys.dtype).with_count(keys.device_count), moved.with_count(keys.device_count)
 
 
 _SHARED: dict[str, Any] = {
     "variants": _VARIANTS,
-    "default": {"items": 16, "ranking": "ballots", "window": 4, **LOOKBACK},
+    "default": {"items": 16, "ranking": "ballots", **LOOKBACK, "window": 4},
     "rtol": 0,
     "atol": 0,
     "family": "sort",

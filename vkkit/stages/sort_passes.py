@@ -12,7 +12,7 @@ from vkkit.stages.inputs import bits_of, ceil_div, glsl_kind, length_of, require
 from vkkit.stages.scan import LOOKBACK, scan
 from vkkit.stages.space import Config, pick
 
-_MOST_COUNTING_GROUPS = 256  # enough to fill a large GPU; each one ends by adding its whole table to the result
+_MOST_COUNTING_GROUPS = 128  # enough to fill a large GPU; each one ends by adding its whole table to the result
 
 
 class Job:
@@ -74,7 +74,7 @@ class Job:
 
     def _skipping(self, spare: tuple[Array, Array | None]) -> dict[str, Any]:
         varying = zeros(2, np.uint32)
-        groups = min(ceil_div(self.keys.capacity, 4096), 8 * _MOST_COUNTING_GROUPS)
+        groups = min(ceil_div(self.keys.capacity, 4096), 16 * _MOST_COUNTING_GROUPS)
         config = pick(self.order, "KEY_BITS", "KEY_KIND")
         shader("sort/varying")(keys=self.keys, varying_bits=varying, **self.length, groups=groups, config=config)
         return {"spare_keys": spare[0], "spare_values": spare[1], "varying_bits": varying}

@@ -1,0 +1,58 @@
+"""Workgroups that look back race each other, so these run on fresh sizes and data many times over.
+
+VKKIT_REPEATS=1000 makes it a stress test, for a GPU.
+"""
+
+import os
+
+import numpy as np
+import pytest
+
+import vkkit
+
+REPEATS = int(os.environ.get("VKKIT_REPEATS", 4))
+
+
+def scan(words):
+    assert np.array_equal(vkkit.scan(words, config={"variant": "lookback"}), np.cumsum(words, dtype=np.uint32))
+
+
+def wide_scan(words):
+    assert np.array_equal(vkkit.scan(words, dtype=np.uint64), np.cumsum(words, dtype=np.uint64))
+
+
+def compact(words):
+    mask = words < words[0]
+    assert np.array_equal(vkkit.compact(words, mask), words[mask])
+
+
+def sort(words):
+    assert np.array_equal(vkkit.sort(words, config={"variant": "onesweep"}), np.sort(words))
+
+
+def assert_stably_sorted(keys, indices):
+    pairs = keys.astype(np.uint64) << 32 | indices
+    assert (pairs[1:] > pairs[:-1]).all()
+
+
+def argsort(words):
+    keys = words & words[0]  # so that many tie
+    order = vkkit.argsort(keys, config={"variant": "onesweep"}).numpy()
+    assert len(order) == len(keys)
+    assert_stably_sorted(keys[order], order)
+
+
+def cull(words):
+    points = np.zeros((len(words) // 2, 3), np.float32)
+    points[:, 2] = depths = (words[: len(points)] >> 12) / np.float32(2**19)  # exact, and half are past 1
+    indices, keys = map(np.asarray, vkkit.depth_sort(points, np.eye(4), config={"variant": "lookback"}))
+    assert len(indices) == np.sum(depths <= 1)
+    assert np.array_equal(keys.view(np.float32), depths[indices])
+    assert_stably_sorted(keys, indices)
+
+
+@pytest.mark.parametrize("stage", [scan, wide_scan, compact, sort, argsort, cull])
+def test_fresh_sizes_and_data(rng, device, unguarded, stage):
+    for _ in range(REPEATS):
+        n = int(2 ** rng.uniform(12, 16 if device.software else 22.5))
+        stage(rng.integers(0, 2**32, n, np.uint32))
