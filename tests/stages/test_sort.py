@@ -10,7 +10,7 @@ TILE = 128
 SMALL = {"local_size": 64, "items": 2}
 CONFIGS = {
     "split": {"variant": "split", "local_size": 128},
-    "histogram_scan": {"variant": "histogram_scan", "groups": 5, **SMALL},
+    "histogram_scan": {"variant": "histogram_scan", "groups": 5, "ranking": "ballots", **SMALL},
     "onesweep": {"variant": "onesweep", **SMALL},
 }
 OTHER_PATHS = {

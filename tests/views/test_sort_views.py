@@ -54,4 +54,4 @@ def test_the_first_point_in_a_pixel_shows():
     camera = vkkit.Camera.look_at((0, 0, -5), width=9, height=9)
     picture = order_picture([[0, 0, 1], [0, 0, 0], [0, 0, -9]], camera, [2, 1, 0]).axes[0].images[0].get_array()
     assert picture[4, 4] == 1
-    assert picture.count() == 1
+    assert picture.count() == 9

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 from matplotlib.colors import SymLogNorm
+from numpy.lib.stride_tricks import sliding_window_view
 
 from vkkit.runtime.array import array
 from vkkit.scene.camera import Camera
@@ -15,17 +16,18 @@ _KEY_BITS = (15, 16, 32)
 
 
 def _paint(axes: Any, points: np.ndarray, camera: Camera, values: np.ndarray, **colouring: Any) -> Any:
-    """Each pixel shows the value of the first point that falls in it."""
+    """Each point is a square of three pixels, and earlier ones cover later ones."""
     clip = points[:, :3] @ camera.view_proj[:, :3].T + camera.view_proj[:, 3]
     size = np.array([camera.width, camera.height])
     with np.errstate(all="ignore"):
         places = (clip[:, :2] / clip[:, 3:] + 1) / 2 * size
     inside = ((places >= 0) & (places < size)).all(axis=1) & (clip[:, 3] > 0)
-    pixels, first = np.unique(places[inside].astype(int) @ [1, camera.width], return_index=True)
-    picture = np.full((camera.height * camera.width, *values.shape[1:]), np.nan)
-    picture[pixels] = values[inside][first]
+    x, y = places[inside].astype(int).T
+    first = np.full((camera.height + 2, camera.width + 2), len(points))
+    np.minimum.at(first, (y + 1, x + 1), np.flatnonzero(inside))
+    first = sliding_window_view(first, (3, 3)).min(axis=(2, 3))
     axes.set_axis_off()
-    return axes.imshow(picture.reshape(camera.height, camera.width, *values.shape[1:]), **colouring)
+    return axes.imshow(np.append(values, np.nan)[first], **colouring)
 
 
 def order_picture(
@@ -49,7 +51,7 @@ class KeyBits(Panel):
     def __init__(self, points: Any, near: float = 0.1, far: float = 100.0, up: Any = "-y") -> None:
         self._points = np.asarray(points, np.float32)
         self._on_device = array(self._points)
-        self._lens = {"up": up, "near": near, "far": far, "width": 260, "height": 220}
+        self._lens = {"up": up, "near": near, "far": far, "width": 300, "height": 320}
         self.azimuth = slider("azimuth (°)", 30, -180, 180, 5)
         self.elevation = slider("elevation (°)", 20, -85, 85, 5)
         self.zoom = slider("zoom", 1.0, 0.2, 3.0, 0.1)
