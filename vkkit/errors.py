@@ -25,6 +25,10 @@ class UnsupportedError(Error, ValueError):
     """A valid request that is past this device's features or limits."""
 
 
+class UnknownExtensionError(UnsupportedError, CompileError):
+    """A shader requires a GLSL extension that this compiler, perhaps an old one, does not have."""
+
+
 class RecordingError(Error, ValueError):
     """Something inside a `record()` block needs a result that does not exist yet."""
 

@@ -1,3 +1,8 @@
+import ctypes
+import os
+import sys
+from pathlib import Path
+
 import pytest
 
 import vkkit
@@ -98,6 +103,19 @@ def test_a_damaged_cache_costs_only_time(main, compiles, damage):
     (entry,) = (main.parent / "cache/spirv").iterdir()
     entry.write_bytes(damage(entry.read_bytes()))
     assert [run(vkkit.kernel(main)), run(vkkit.kernel(main)), len(compiles)] == [1, 1, 2]
+
+
+def test_glslc_stands_in_for_a_library_that_does_not_load(main, monkeypatch):
+    monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
+    monkeypatch.setattr(compiler, "_shaderc", lambda: ctypes.CDLL(str(main)))
+    assert run(vkkit.kernel(main), VALUE=6) == 6
+    with pytest.raises(vkkit.CompileError, match=r"main\.comp:5: "):
+        run(vkkit.kernel(main), VALUE="oops")
+
+
+def test_an_extension_that_the_compiler_lacks_is_unsupported():
+    with pytest.raises(vkkit.UnsupportedError, match="GL_EXT_time_travel"):
+        vkkit.kernel("#version 460\n#extension GL_EXT_time_travel : require\nvoid main() {}")
 
 
 def test_a_cache_that_cannot_be_written(main):

@@ -9,6 +9,8 @@ import functools
 import hashlib
 import os
 import re
+import shutil
+import subprocess
 import sys
 import sysconfig
 import uuid
@@ -17,7 +19,7 @@ from pathlib import Path
 
 import platformdirs
 
-from vkkit.errors import CompileError
+from vkkit.errors import CompileError, UnknownExtensionError
 from vkkit.runtime.source import Source
 
 _KINDS = {"vertex": 0, "fragment": 1, "compute": 2}
@@ -58,7 +60,7 @@ def library_path() -> Path:
         candidates = [path for folder in folders for name in _LIBRARIES for path in sorted(folder.glob(name))]
     if not candidates or not candidates[0].is_file():
         raise CompileError(
-            "The GLSL compiler shaderc was not found. Install shaderc from conda-forge or libshaderc1 on Debian, "
+            "The GLSL compiler shaderc was not found. Install shaderc from conda-forge or glslc on Debian, "
             "or set VKKIT_SHADERC to the library's file."
         )
     return candidates[0]
@@ -66,10 +68,7 @@ def library_path() -> Path:
 
 @functools.cache
 def _shaderc() -> tuple[ctypes.CDLL, int]:
-    try:
-        library = ctypes.CDLL(str(library_path()))
-    except OSError as error:
-        raise CompileError(f"The GLSL compiler shaderc did not load: {error}") from error
+    library = ctypes.CDLL(str(library_path()))
     for name, (result, *arguments) in _SIGNATURES.items():
         function = getattr(library, "shaderc_" + name)
         function.restype, function.argtypes = result, arguments
@@ -97,28 +96,44 @@ def compile_glsl(source: Source, defines: Mapping[str, str], kind: str = "comput
 
 
 def _compile(source: Source, text: str, defines: Mapping[str, str], kind: str) -> bytes:
-    library, compiler = _shaderc()
+    try:
+        library, compiler = _shaderc()
+    except OSError as error:  # Debian 12's library lacks symbols that only its own glslc provides
+        if shutil.which("glslc") is None:
+            raise CompileError(f"The GLSL compiler shaderc did not load ({error}). Install glslc.") from error
+        return _compile_by_glslc(source, text, defines, kind)
     options = library.shaderc_compile_options_initialize()
     library.shaderc_compile_options_set_target_env(options, 0, _TARGET)
     library.shaderc_compile_options_set_auto_bind_uniforms(options, True)
     for name, value in ((name.encode(), value.encode()) for name, value in defines.items()):
         library.shaderc_compile_options_add_macro_definition(options, name, len(name), value, len(value))
     code = text.encode()
-    result = library.shaderc_compile_into_spv(compiler, code, len(code), _KINDS[kind], b"glsl", b"main", options)
+    result = library.shaderc_compile_into_spv(compiler, code, len(code), _KINDS[kind], b"<stdin>", b"main", options)
     try:
         if library.shaderc_result_get_compilation_status(result):
-            raise CompileError(_located(library.shaderc_result_get_error_message(result), source))
+            raise _failure(library.shaderc_result_get_error_message(result), source)
         return ctypes.string_at(library.shaderc_result_get_bytes(result), library.shaderc_result_get_length(result))
     finally:
         library.shaderc_result_release(result)
         library.shaderc_compile_options_release(options)
 
 
-def _located(message: bytes, source: Source) -> str:
+def _compile_by_glslc(source: Source, text: str, defines: Mapping[str, str], kind: str) -> bytes:
+    options = [f"-fshader-stage={kind}", "--target-env=vulkan1.3", "-fauto-bind-uniforms"]
+    options += [f"-D{name}={value}" for name, value in defines.items()]
+    done = subprocess.run(["glslc", *options, "-", "-o", "-"], input=text.encode(), capture_output=True)
+    if done.returncode:
+        raise _failure(done.stderr, source)
+    return done.stdout
+
+
+def _failure(message: bytes, source: Source) -> CompileError:
     """The compiler's message, with each place as the user's file and line, and that line quoted."""
 
     def place(match: re.Match[str]) -> str:
         label, number, code = source.lines[min(int(match[1]), len(source.lines)) - 1]
         return f"{label}:{number}: {match[2]}\n    line {number} | {code.strip()}"
 
-    return re.sub(r"^glsl:(\d+): (.*)", place, message.decode(errors="replace").strip(), flags=re.MULTILINE)
+    said = re.sub(r"^<stdin>:(\d+): (.*)", place, message.decode(errors="replace").strip(), flags=re.MULTILINE)
+    error = UnknownExtensionError if "extension not supported" in said else CompileError
+    return error(said.replace("<stdin>", source.lines[0][0]))
