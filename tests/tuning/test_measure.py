@@ -52,12 +52,47 @@ def test_compare_over_sizes_goes_on_past_a_wrong_entry(source):
 
 def test_compare_on_one_input_and_with_bad_arguments():
     assert vkkit.compare({"a": doubler()}, X).sizes == [1000]
-    with pytest.raises(ValueError, match="fewer than 2,000"):
+    with pytest.raises(ValueError, match="2,000 rows or more"):
         vkkit.compare({"a": doubler()}, X, sizes=[2000])
     with pytest.raises(ValueError, match="at least one size"):
         vkkit.compare({"a": doubler()}, lambda n: X)
     with pytest.raises(TypeError, match="dict of names"):
         vkkit.compare([doubler()], X)
+
+
+def test_a_kernels_name_and_numpy_buffers_count():
+    arguments = {"src": X, "dst": vkkit.empty(1000, np.uint32), "n": 1000, "factor": 2, "threads": 1000}
+    found = vkkit.measure(vkkit.kernel(DOUBLE, name="twice"), **arguments, config={"local_size": 32}, samples=1)
+    assert (found.items, found.bytes) == (1000, 8000)
+    assert found.call.startswith("twice(src=uint32[1000], dst=uint32[1000], n=1000")
+
+
+def test_work_on_the_host_is_not_timed_as_nothing():
+    @vkkit.stage(space={"host": [True, False]}, reference=lambda x: x)
+    def copy(x, *, config):
+        return vkkit.array(x.numpy()) if config["host"] else x.copy()
+
+    assert vkkit.check(copy, X)
+    assert [result.status for result in vkkit.tune(copy, X, samples=1).results] == ["failed", "ok"]
+    with pytest.raises(ValueError, match="no work"):
+        vkkit.measure(np.sort, X)
+    assert vkkit.measure(vkkit.scan, X[:0], samples=1).status == "ok"
+
+
+@pytest.mark.parametrize("use", [vkkit.check, vkkit.measure, vkkit.tune])
+def test_a_bad_argument_gets_the_stages_error_and_a_bad_reference_is_named(use):
+    with pytest.raises(ValueError, match="op is 'sum'"):
+        use(vkkit.scan, X, op="product")
+    with pytest.raises(ZeroDivisionError, match="reference of double"):
+        use(doubler(reference=lambda x: 1 / 0), X)
+    with pytest.raises(TypeError, match="returned None"):
+        use(doubler(reference=lambda x: x.sort()), X)
+
+
+def test_a_comparison_is_drawn_in_order_of_size_and_even_if_all_failed():
+    figure = vkkit.compare({"a": doubler()}, X, sizes=[1000, 10, 500], samples=1).figure()
+    assert list(figure.axes[0].lines[0].get_xdata()) == [10, 500, 1000]
+    assert "<img" in vkkit.compare({"a": (doubler(), {"FAULT": UNCOMPILED})}, X, samples=1)._repr_html_()
 
 
 def test_check_names_the_first_wrong_element():

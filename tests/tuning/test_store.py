@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 import sys
+import types
 from pathlib import Path
 
 import numpy as np
@@ -178,6 +179,37 @@ def test_changed_code_is_measured_anew(path, timed, old, new):
     assert not timed
     run_cell(path, CELL.replace(old, new))
     assert timed
+
+
+def doubled_in_place(y, kernel):
+    kernel(src=y, dst=y, n=1000, factor=2, threads=1000)
+    return y
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "doubled_in_place(vkkit.array(X + listed[0]), kernel)",
+        "(double(x), x.copy())[listed[0]]",
+        "double((x, double(x))[listed[0]])",
+        "double(x).numpy() + settings['flaw']",
+        "double(x).numpy() + options.flaw",
+    ],
+)
+def test_a_setting_changed_in_a_list_dict_or_object_is_measured_anew(path, body):
+    names = {"vkkit": vkkit, "X": X, "double": doubler(), "doubled_in_place": doubled_in_place}
+    names["kernel"] = vkkit.kernel(DOUBLE)
+    mine = vkkit.stage(reference=lambda x: 2 * x)(eval(f"lambda x, *, config: {body}", names))
+    for flaw, status in enumerate(["ok", "wrong"]):
+        names.update(listed=[flaw], settings={"flaw": flaw}, options=types.SimpleNamespace(flaw=flaw))
+        assert vkkit.tune(mine, X, store=path, samples=1).results[0].status == status
+
+
+def test_a_file_that_is_moved_away_in_mid_sweep_is_begun_again(path, monkeypatch):
+    batch = Candidate.batch
+    monkeypatch.setattr(Candidate, "batch", lambda self: path.unlink(missing_ok=True) or batch(self))
+    sweep = vkkit.tune(doubler(), X, store=path)
+    assert contents(vkkit.load_sweep(path)) == contents(sweep)
 
 
 @pytest.mark.parametrize(

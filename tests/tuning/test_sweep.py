@@ -25,6 +25,7 @@ FORMAT_1 = Path(__file__).with_name("format-1.jsonl")
         lambda data: b'{"type":"swe\n' + data,
         lambda data: data + b'{"type":"a later kind of record","run":"a1"}\n',
         lambda data: data + data,
+        lambda data: b"\xef\xbb\xbf" + data.replace(b'"a1"', b'"b2"').replace(b"blur", b"") + b"\xef\xbb\xbf" + data,
     ],
 )
 def test_the_first_format_loads_however_it_was_saved(tmp_path, resave):
@@ -56,8 +57,19 @@ def test_a_line_broken_by_hand_is_not_dropped_in_silence(tmp_path):
     with pytest.warns(UserWarning, match="line 5"):
         assert vkkit.load_sweep(path).results[1].times == [0.0012]
     path.write_text(FORMAT_1.read_text().replace('"a1","number":0', '"b2","number":0'))
-    with pytest.raises(ValueError, match="line 2"):
+    with pytest.warns(UserWarning, match="line 2, builds on"):
         vkkit.load_sweep(path)
+
+
+@pytest.mark.parametrize("line", [1, 2, 3, 6, 7, 8])
+def test_a_broken_line_costs_only_what_it_held(tmp_path, line):
+    lines = (FORMAT_1.read_text() + FORMAT_1.read_text().replace('"a1"', '"b2"')).splitlines()
+    lines[line] = lines[line][:30]
+    path = tmp_path / "sweep.jsonl"
+    path.write_text("\n".join(lines))
+    with pytest.warns(UserWarning, match="left out"):
+        whole = vkkit.load_sweep(path, -1 if line < 6 else 0)
+    assert [result.times for result in whole.results] == [[0.004, 0.002, 0.003], [0.001, 0.0012], []]
 
 
 def test_empty_and_missing_files(tmp_path):

@@ -61,6 +61,11 @@ def test_where_fixed_keys_and_repeated_values():
     assert [result.config for result in sweep.results] == [{"local_size": size, "FAULT": 0} for size in (32, 64)]
 
 
+def test_where_says_which_keys_it_sees():
+    with pytest.raises(ValueError, match=r"c\.get\('groups'"):
+        vkkit.tune(vkkit.sort, X, where=lambda c: c["groups"] < 16)
+
+
 def test_a_fixed_key_leaves_out_the_variants_that_lack_it():
     configs = configs_of(vkkit.sort, None, {"digit_bits": 8}, None)
     assert {(config["variant"], config["digit_bits"]) for config in configs} == {("histogram_scan", 8), ("onesweep", 8)}

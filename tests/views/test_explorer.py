@@ -40,6 +40,20 @@ def test_the_menus_steer_the_cells():
     explorer.close()
 
 
+def test_the_menus_offer_only_what_goes_together():
+    grid = product(variant=["p"], a=[1, 2], b=[1, 2], c=[1, 2]) + product(variant=["q"], d=[1, 2], e=[1, 2], c=[7, 8])
+    explorer = made_up(grid, lambda config: 1.0).explore()
+    explorer.x.value, explorer.y.value = "a", "b"
+    assert explorer.fixed["c"].options == ("best", "1", "2")
+    explorer.fixed["c"].value = "2"
+    explorer.variant.value = "all"
+    explorer.x.value = "d"
+    assert "b" not in explorer.y.options
+    assert explorer.error is None
+    apart = product(variant=["p"], a=[1, 2], b=[1]) + product(variant=["q"], d=[1, 2], e=[1])
+    assert made_up(apart, lambda config: 1.0).heatmap().axes[0].get_xlabel() == "a"
+
+
 def test_a_click_picks_a_cell_and_other_sweeps_are_a_menu_away():
     explorer = two_variants().explore(made_up(product(k=[1, 2]), lambda config: 1.0, "Laptop"))
     assert explorer.picked[0].median == 1

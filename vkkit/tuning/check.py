@@ -66,7 +66,7 @@ def check(
     if not isinstance(stage, Stage) or not stage.checkable:
         raise TypeError(f"check needs a function under @vkkit.stage(reference=...), or with check=; got {stage!r}.")
     workload = Workload(stage, args, stage_keywords(stage, args, kwargs, arguments))
-    candidate = Candidate(workload, config)
+    candidate = Candidate(workload, config, timed=False)
     if candidate.error and candidate.result.status != "wrong":
         raise candidate.error
     mismatch = candidate.error if isinstance(candidate.error, Mismatch) else Mismatch("")

@@ -28,6 +28,16 @@ def _value(key: str, value: Any) -> Any:
     return value
 
 
+def _allowed(where: Where, config: Config) -> bool:
+    try:
+        return bool(where(dict(config)))
+    except KeyError as error:
+        raise ValueError(
+            f"where= reads {error}, but is given {config}. It sees only the keys that are swept or fixed, "
+            f"and each variant has its own. Use c.get({error}, ...), or sweep one variant."
+        ) from error
+
+
 def configs_of(stage: Stage, space: Grid | None, fixed: Mapping[str, Any] | None, where: Where | None) -> list[Config]:
     if not isinstance(space, Mapping | None) or not isinstance(fixed, Mapping | None):
         raise TypeError("space is a dict of lists, such as {'local_size': [64, 128]}, and config a dict of values.")
@@ -51,7 +61,7 @@ def configs_of(stage: Stage, space: Grid | None, fixed: Mapping[str, Any] | None
     own = {key for key in fixed if "." not in key}  # leave out the variants that lack a fixed key
     points = [one for one in points if "variant" not in one or own <= {*stage.search.keys(one["variant"])}] or points
     configs = {tuple(config.items()): config for config in (point | fixed for point in points)}
-    kept = [config for config in configs.values() if where is None or where(dict(config))]
+    kept = [config for config in configs.values() if where is None or _allowed(where, config)]
     if not kept:
         raise ValueError(f"where= rules out all {len(configs):,} configs.")
     return kept

@@ -5,7 +5,7 @@ import functools
 import hashlib
 import os
 import sysconfig
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator
 from pathlib import Path
 from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
@@ -14,23 +14,26 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from vkkit.runtime.array import Array
-from vkkit.runtime.commands import Command, Dispatch, Fill
+from vkkit.runtime.commands import Dispatch, Fill
 from vkkit.runtime.device import Device
 from vkkit.runtime.image import Image
 from vkkit.runtime.kernel import Kernel
 from vkkit.runtime.memory import Storage
-from vkkit.stages.stage import Stage
+from vkkit.runtime.program import flatten
+from vkkit.runtime.stream import Batch
+from vkkit.stages.stage import Stage, arrays_in
 
 _PACKAGE = Path(__file__).parents[1]
 _LIBRARIES = (f"{_PACKAGE}{os.sep}", sysconfig.get_path("stdlib"), sysconfig.get_path("purelib"), "<frozen")
 _SCALARS = (bool, int, float, complex, str, bytes, range, np.generic, np.dtype, type(None))
+_PLAIN = (*_SCALARS, tuple, np.ndarray)
 
 
 class _Hasher:
     """Follows values into whatever they hold, and functions into whatever they use.
 
-    Lists, dicts and objects that code merely refers to are searched for more code only, since they are often its
-    counters and caches. What they do to the device's work shows in `WorkHash`.
+    Lists, dicts and objects that code merely refers to are often its logs and caches, so only the code in them
+    counts, and the plain values that it reads by name. What the rest does to the device's work shows in `WorkHash`.
     """
 
     def __init__(self) -> None:
@@ -59,6 +62,8 @@ class _Hasher:
             self.text("end")
 
     def code(self, value: Any, names: Collection[str] = ()) -> None:
+        if not isinstance(value, ModuleType):
+            self._settings(value, names)
         if isinstance(value, ModuleType):
             if not (getattr(value, "__file__", None) or "<frozen").startswith(_LIBRARIES):
                 for name in sorted(vars(value).keys() & names):
@@ -86,6 +91,12 @@ class _Hasher:
         else:
             self.code(type(value))
 
+    def _settings(self, holder: Any, names: Collection[str]) -> None:
+        held = holder if isinstance(holder, dict) else getattr(holder, "__dict__", {})
+        for name in sorted(held.keys() & names):
+            if isinstance(held[name], _PLAIN):
+                self.code(held[name])
+
     def _function(self, function: FunctionType) -> None:
         codes = list(_nested(function.__code__))
         for code in codes:
@@ -98,8 +109,10 @@ class _Hasher:
             used |= {name: function.__globals__[name] for name in loaded & function.__globals__.keys()}
             self.code((function.__defaults__, *(function.__kwdefaults__ or {}).values()))
         own_state = {step.argval for step in steps if step.opname in ("STORE_GLOBAL", "STORE_DEREF")}
+        names = {name for code in codes for name in (*code.co_names, *code.co_consts) if isinstance(name, str)}
+        names -= {step.argval for step in steps if step.opname == "STORE_ATTR"}
         for name in sorted(used.keys() - own_state):
-            self.code(used[name], {attribute for code in codes for attribute in code.co_names})
+            self.code(used[name], names)
 
     def _first_sight(self, value: Any) -> bool:
         if id(value) in self._seen:
@@ -158,17 +171,24 @@ def code_hash(stage: Stage) -> str:
 
 
 class WorkHash:
-    """Hashes what commands ask of the device: shaders, grids, push constants, and tables other than the `inputs`."""
+    """Hashes what a batch asks of the device: shaders, grids, push constants, tables, and which array goes where."""
 
     def __init__(self) -> None:
         self._tables: WeakKeyDictionary[Storage, str] = WeakKeyDictionary()  # a large one is read back only once
 
-    def __call__(self, commands: Sequence[Command], inputs: Collection[Storage]) -> str:
+    def __call__(self, batch: Batch, inputs: Collection[Storage], output: Any) -> str:
+        commands = flatten(batch.commands)
         varying = {*inputs, *(target.storage for command in commands for target in command.writes.values())}
+        varying -= {upload.storage for upload in batch.uploads}
+        numbers = {storage: number for number, storage in enumerate(inputs)}
+
+        def named(array: Array) -> tuple[int, int]:
+            return numbers.setdefault(array.storage, len(numbers)), array.nbytes
+
         parts: list[Any] = []
         for command in commands:
             arrays = [one for one in (*command.reads.values(), *command.writes.values()) if isinstance(one, Array)]
-            parts += [command.name, command.fingerprint, [array.nbytes for array in arrays]]
+            parts += [command.name, command.fingerprint, [*map(named, arrays)]]
             parts += [self._table(array) for array in arrays if array.storage not in varying]
             if isinstance(command, Fill):
                 parts.append(command.word)
@@ -177,7 +197,7 @@ class WorkHash:
                 for address in [none, *(array.storage.address for array in arrays)]:  # these differ from run to run
                     constants = constants.replace(np.uint64(address).tobytes(), b"")
                 parts += [constants, command.groups if isinstance(command.groups, tuple) else None]
-        return digest(parts)
+        return digest(parts, [*map(named, arrays_in(output))])
 
     def _table(self, array: Array) -> str:
         if array.storage not in self._tables:

@@ -2,7 +2,7 @@
 
 import functools
 import inspect
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,7 +13,7 @@ from vkkit.runtime.array import array
 from vkkit.runtime.recording import Recording
 from vkkit.stages.stage import Stage, stage
 from vkkit.tuning import timing
-from vkkit.tuning.results import Result, device_label, duration, metric_value
+from vkkit.tuning.results import Result, device_label, duration, metric_value, number
 from vkkit.tuning.tune import require_positive, stage_keywords
 from vkkit.tuning.workload import Candidate, Workload
 
@@ -33,21 +33,20 @@ class Measurement(Result):
         return metric_value(name, self, self.copy_speed, seconds)
 
     def __repr__(self) -> str:
-        rates = f", {self.metric('GB/s'):,.1f} GB/s, {self.metric('copy'):.0%} of copy speed" * (self.median > 0)
+        speed, share = self.metric("GB/s"), self.metric("copy")
+        rates = f", {number(speed)} GB/s, {number(100 * share)}% of copy speed" * (speed > 0)
         where = device_label(self.device, self.software)
         return f"{self.call} on {where}\n{self.summary()}{rates}{', unchecked' * (not self.checked)}"
 
 
-def _as_stage(work: Any) -> Stage:
-    """Anything that issues work, as a stage with no config and no reference."""
-    function = work.run if isinstance(work, Recording) else work
-    if isinstance(function, Stage):
-        return function
+def _as_stage(work: Any, config: Any) -> Stage:
+    """Anything that issues work, as a stage with no reference, which always passes on this config."""
+    function, fixed = work.run if isinstance(work, Recording) else work, {} if config is None else {"config": config}
     if not callable(function):
         raise TypeError(f"Only a stage, a kernel, a recording or a function can be timed; got {work!r}.")
 
     def call(*args: Any, config: Any, **kwargs: Any) -> Any:
-        return function(*args, **kwargs)
+        return function(*args, **kwargs, **fixed)
 
     def prepare(given: dict[str, Any]) -> None:
         given["args"] = tuple(array(one) if isinstance(one, np.ndarray) else one for one in given["args"])
@@ -61,10 +60,9 @@ def _candidate(entry: Any, args: Sequence[Any], kwargs: Mapping[str, Any], **own
     if isinstance(work, functools.partial):
         args, kwargs = (*work.args, *args), work.keywords | dict(kwargs)
         work, config = work.func, kwargs.pop("config", config)
-    if config is not None and not isinstance(work, Stage):
-        work, config = functools.update_wrapper(functools.partial(work, config=config), work, updated=()), None
-    timed = _as_stage(work)
-    workload = Workload(timed, args, stage_keywords(timed, args, kwargs, **own))
+    if not isinstance(work, Stage):
+        work, config = _as_stage(work, config), None
+    workload = Workload(work, args, stage_keywords(work, args, kwargs, **own))
     return workload, Candidate(workload, config)
 
 
@@ -149,17 +147,14 @@ class Comparison:
         return report_html(repr(self), self.figure())
 
 
-def _maker(args: Sequence[Any]) -> Callable[[int], tuple[Any, ...]]:
-    def make(size: int) -> tuple[Any, ...]:
-        if len(args) == 1 and callable(args[0]):
-            made = args[0](size)
-            return made if type(made) is tuple else (made,)
-        rows = [len(one) for one in args if np.ndim(one)]
-        if size > max(rows, default=0):
-            raise ValueError(f"The input has fewer than {size:,} rows. Give a longer one, or a function of the size.")
-        return tuple(np.asarray(one)[:size] if np.ndim(one) and len(one) == max(rows) else one for one in args)
-
-    return make
+def _of_size(args: Sequence[Any], size: int) -> tuple[Any, ...]:
+    if len(args) == 1 and callable(args[0]):
+        made = args[0](size)
+        return made if type(made) is tuple else (made,)
+    rows = [len(one) if isinstance(one, list | range) or getattr(one, "ndim", None) else 0 for one in args]
+    if size > max(rows, default=0):
+        raise ValueError(f"No argument is an array of {size:,} rows or more. Give one, or a function of the size.")
+    return tuple(np.asarray(one)[:size] if n == max(rows) else one for one, n in zip(args, rows, strict=True))
 
 
 def compare(
@@ -186,7 +181,7 @@ def compare(
     own = {"arguments": arguments, "sizes": sizes, "samples": samples}
     used, rows = [], []
     for size in wanted:
-        given = args if size is None else _maker(args)(size)
+        given = args if size is None else _of_size(args, size)
         prepared = [_candidate(entry, given, kwargs, **own) for entry in entries.values()]
         used.append(prepared[0][0].items if size is None else int(size))
         rows.append(_measured(prepared, samples))

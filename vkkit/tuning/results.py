@@ -58,7 +58,8 @@ class Result:
         if not self.times:
             return f"{self.status}: {self.reason}"
         low, high = map(duration, self.quartiles)
-        return f"{duration(self.median)} (quartiles {low} to {high}, {len(self.times)} samples)"
+        spread = f"quartiles {low} to {high}, {len(self.times)} samples" if self.times[1:] else "1 sample"
+        return f"{duration(self.median)} ({spread})"
 
     def __repr__(self) -> str:
         return f"<Result {self.config}: {self.summary()}>"
@@ -92,6 +93,10 @@ def time_unit(seconds: float) -> tuple[float, str]:
 def duration(seconds: float) -> str:
     scale, unit = time_unit(seconds)
     return f"{seconds / scale:.3g} {unit}"
+
+
+def number(value: float, _: Any = None) -> str:
+    return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
 
 
 def config_key(config: Mapping[str, Any]) -> str:

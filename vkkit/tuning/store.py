@@ -16,8 +16,9 @@ def read(path: Path) -> list[tuple[int, Record]]:
     """The records, with their line numbers. A line that a dying process left unfinished is passed over."""
     records: list[tuple[int, Record]] = []
     broken = 0  # the number of the line before, if it did not parse
-    with path.open(encoding="utf-8-sig", errors="replace") as file:
-        for number, line in enumerate(map(str.strip, file), 1):
+    with path.open(encoding="utf-8", errors="replace") as file:
+        for number, text in enumerate(file, 1):
+            line = text.removeprefix("\ufeff").strip()  # files that were joined have a byte-order mark each
             try:
                 record = json.loads(line)
             except (ValueError, RecursionError):
@@ -56,6 +57,8 @@ class Writer:
         self._path, self._records, self._written = path, records, 0
 
     def flush(self) -> None:
+        if self._path and not os.path.exists(self._path):  # moved or deleted: a new file must start with the header
+            self._written = 0
         waiting = self._records[self._written :]
         self._written += len(waiting)
         if self._path and waiting:

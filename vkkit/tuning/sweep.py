@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import math
 import os
+import warnings
 from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -38,7 +39,9 @@ class Sweep:
         self.job: Job | None = None  # the stage and its input, unless this was loaded from a file
         self._numbered: dict[int, Result] = {}
 
-    def add(self, record: store.Record) -> None:
+    def add(self, record: store.Record) -> bool:
+        """False if some of its samples belong to no result, as in a file that has lost a line."""
+        self.records.append(record)
         if record["type"] == "result":
             if record["status"] not in STATUSES:
                 raise ValueError(f"no status is called {record['status']!r}")
@@ -55,9 +58,11 @@ class Sweep:
             )
         elif record["type"] == "round":
             for number, seconds in record["times"]:
-                self._numbered[number].controls.append(_seconds(record["control"]))
-                self._numbered[number].times.append(_seconds(seconds))
-        self.records.append(record)
+                if result := self._numbered.get(number):
+                    result.controls.append(_seconds(record["control"]))
+                    result.times.append(_seconds(seconds))
+            return all(number in self._numbered for number, _ in record["times"])
+        return True
 
     @property
     def results(self) -> list[Result]:
@@ -182,15 +187,19 @@ def _seconds(value: Any) -> float:
 def sweeps_in(path: Path) -> list[Sweep]:
     """Oldest first."""
     sweeps: dict[str, Sweep] = {}
+    orphans: list[int] = []
     for number, record in store.read(path):
         try:
             if record["type"] == "sweep":
                 sweeps.pop(record["run"], None)  # a sweep that was saved twice counts as of the second time
                 sweeps[record["run"]] = Sweep(record)
             elif record["type"] in ("result", "round"):
-                sweeps[record["run"]].add(record)
+                sweep = sweeps.get(record["run"])
+                orphans += [] if sweep and sweep.add(record) else [number]
         except (KeyError, TypeError, ValueError, OverflowError) as error:
             raise ValueError(f"{path}, line {number}, is damaged ({error!r}). Mend or delete that line.") from error
+    if orphans:
+        warnings.warn(f"{path}, line {orphans[0]}, builds on a line that is missing, and was left out.", stacklevel=1)
     return list(sweeps.values())
 
 

@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from inspect import BoundArguments
 from typing import Any
 
@@ -20,6 +20,7 @@ from vkkit.tuning import identity
 from vkkit.tuning.results import Result
 from vkkit.tuning.timing import Batch
 
+_ARRAYS = (Array, np.ndarray)
 _WORTH_REMEMBERING = 1 << 20  # bytes of output past which matching a checked one beats checking afresh
 
 
@@ -41,13 +42,29 @@ def _same(a: Any, b: Any) -> bool:
 
 
 def _describe(value: Any) -> str:
-    if isinstance(value, Array):
+    if isinstance(value, _ARRAYS):
         return f"{value.dtype}{list(value.shape)}"
     if hasattr(value, "_fields"):  # a scene or the like, whose first array tells its size
         return f"({_describe(value[0])}, ...)"
     if isinstance(value, tuple | dict):
-        return f"({', '.join(map(_describe, value.values() if isinstance(value, dict) else value))})"
+        return f"({', '.join(map(_describe, _parts(value)))})"
     return repr(value) if isinstance(value, int | float | str | np.generic | None) else type(value).__name__
+
+
+def _parts(value: Any) -> Iterable[Any]:
+    return value.values() if isinstance(value, dict) else value if isinstance(value, tuple) else ()
+
+
+def _bytes(value: Any) -> int:
+    """NumPy arrays count too: a kernel uploads them itself."""
+    return int(value.size * value.dtype.itemsize if isinstance(value, _ARRAYS) else sum(map(_bytes, _parts(value))))
+
+
+def _items(value: Any) -> int:
+    """Of the largest array. A row of up to four numbers is one point, and a scene goes by its first array."""
+    if isinstance(value, _ARRAYS):
+        return math.prod(value.shape[:-1] if value.ndim > 1 and value.shape[-1] <= 4 else value.shape)
+    return max(map(_items, value[:1] if hasattr(value, "_fields") else _parts(value)), default=0)
 
 
 class Workload:
@@ -62,21 +79,31 @@ class Workload:
         by_size = sorted([*self._arrays, *counts], key=lambda array: array.nbytes)
         self.inputs = {array.storage: array.with_count(None) for array in by_size}  # the largest view of each
         self._contents = [array.numpy() for array in self.inputs.values()]
-        self.expected, self._host_arguments = stage.expected(self.bound)
         self._accepted: Any = None
-        self.work_hash = identity.WorkHash() if hashing else lambda commands, inputs: ""
-        self.input_bytes = sum(array.size * array.dtype.itemsize for array in self._arrays)
-        shapes = [array.shape for array in self._arrays]  # rows of up to four numbers are points, and count as one
-        self.items = max((math.prod(s[:-1] if len(s) > 1 and s[-1] <= 4 else s) for s in shapes), default=0)
+        self.work_hash = identity.WorkHash() if hashing else lambda batch, inputs, output: ""
+        self.input_bytes = _bytes(self.bound.arguments)
+        self.items = _items(self.bound.arguments)
+        try:
+            self.expected, self._host_arguments = stage.expected(self.bound)
+        except Exception as error:
+            refusal = Candidate(self, None, run=False).error
+            if isinstance(refusal, TypeError | ValueError):  # a stage explains a bad argument better than NumPy does
+                raise refusal from None
+            error.add_note(f"This was raised by the reference of {stage.name}, which is given NumPy arrays.")
+            raise
+        if stage.reference and self.expected is None:
+            raise TypeError(f"The reference of {stage.name} returned None. It must return the right result.")
 
     @functools.cached_property
     def description(self) -> str:
         """The arguments that are not at their defaults."""
-        parts = []
+        parts: list[str] = []
         for name, value in self.bound.arguments.items():
             parameter = self.bound.signature.parameters[name]
-            if parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD):
-                parts += [_describe(value)[1:-1]] if value else []
+            if parameter.kind is parameter.VAR_POSITIONAL:
+                parts += map(_describe, value)
+            elif parameter.kind is parameter.VAR_KEYWORD:
+                parts += [f"{key}={_describe(part)}" for key, part in value.items()]
             elif value is not parameter.default:
                 parts.append(_describe(value) if isinstance(value, Array) else f"{name}={_describe(value)}")
         return ", ".join(parts)
@@ -98,10 +125,12 @@ class Workload:
 class Candidate:
     """One config of a workload. Whatever goes wrong ends up in `result`, and the exception in `error`.
 
-    Without `run`, its commands are only issued, to learn their hash.
+    Without `run`, its commands are only issued, to learn their hash. One that is to be `timed` must issue some.
     """
 
-    def __init__(self, workload: Workload, config: Mapping[str, Any] | None, run: bool = True) -> None:
+    def __init__(
+        self, workload: Workload, config: Mapping[str, Any] | None, run: bool = True, timed: bool = True
+    ) -> None:
         self._workload = workload
         self.result = Result(dict(config) if isinstance(config, Mapping) else {}, "ok", items=workload.items)
         self.error: Exception | None = None
@@ -115,9 +144,11 @@ class Candidate:
                 if not run:
                     return
                 self._run(batch, output)
-            size = sum(array.size * array.dtype.itemsize for array in arrays_in(output))
+            size = _bytes(output)
             self.result.bytes = workload.input_bytes + size
             workload.verify(checking.to_host(output), size)
+            if timed and not self.commands and not self._trivial(output):
+                raise ValueError(f"{workload.stage.name} gave the device no work, and only the device's is timed.")
         except Exception as error:
             self.error, self.commands = error, []
             if isinstance(error, AssertionError) and issued:
@@ -138,8 +169,15 @@ class Candidate:
         bound = BoundArguments(given.signature, _mapped(self._private, given.arguments))
         with stream.collecting(stream.Batch(recorded=True)) as batch:
             output = stage.run(bound, config)
-        self.result.shaders = self._workload.work_hash(flatten(batch.commands), self._targets())
+        self.result.shaders = self._workload.work_hash(batch, self._targets(), output)
         return batch, output
+
+    def _trivial(self, output: Any) -> bool:
+        """Whether no work was needed: an array is empty, or the inputs are the answer."""
+        outputs = list(arrays_in(output))
+        if not all(array.nbytes for array in (*outputs, *self._workload.inputs.values())):
+            return True
+        return bool(outputs) and all(array.storage in self._targets() for array in outputs)
 
     def _private(self, array: Array) -> Array:
         copy = Array(self._copies[array.storage].writes["target"].storage, array.full_shape, array.dtype)

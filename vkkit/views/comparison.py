@@ -9,9 +9,9 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import AutoLocator, LogLocator, NullLocator
 
-from vkkit.tuning.results import config_key, config_text
+from vkkit.tuning.results import config_key, config_text, number
 from vkkit.tuning.sweep import Sweep
-from vkkit.views.heatmap import number, scale_of
+from vkkit.views.heatmap import scale_of
 from vkkit.views.style import GREY, Figure, figure, literal, timed_on
 
 if TYPE_CHECKING:
@@ -28,7 +28,9 @@ def _label_plainly(axes: Axes, pattern: str) -> None:
 
 def scaling(comparison: Comparison, metric: str) -> Figure:
     picture, axes = figure(size=(8, 4))
-    sizes, series = comparison.sizes, comparison.results
+    order = np.argsort(comparison.sizes)
+    sizes = np.maximum(comparison.sizes, 1)[order]
+    series = {name: [row[index] for index in order] for name, row in comparison.results.items()}
     values = np.array(
         [[[one.metric(metric, t) for t in (one.median, *one.quartiles)] for one in row] for row in series.values()]
     )
@@ -42,6 +44,7 @@ def scaling(comparison: Comparison, metric: str) -> Figure:
         ceiling = [one.metric(metric, one.bytes / comparison.copy_speed) / scale for one in timed[0]]
         text = f"a large copy: {number(comparison.copy_speed / 1e9)} GB/s"
         axes.plot(sizes, ceiling, "--", marker="_", markersize=12, color=GREY, label=text)
+    axes.set_xlim(sizes[0] / 1.3, sizes[-1] * 1.3)  # even if nothing was timed
     axes.set_xscale("log", base=2)
     if (values > 0).any():
         axes.set_yscale("log")

@@ -12,6 +12,7 @@ import numpy as np
 import traitlets
 from matplotlib.axes import Axes
 from matplotlib.patches import Rectangle
+from matplotlib.patheffects import withStroke
 
 from vkkit.tuning.results import Result, axes_of, config_text, time_unit
 from vkkit.tuning.sweep import Sweep
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
     from vkkit.tuning.tune import Tuner
 
 _METRICS = [("time", "time"), ("items/s", "items/s"), ("GB/s", "GB/s"), ("share of copy speed", "copy")]
+_GAP = "0 1em"
 _ALL, _NO_AXIS, _THIS_GRID = "all", "none", "this sweep"
 
 
@@ -86,25 +88,26 @@ class Explorer(Panel):
         self.variant, self.x, self.y = choice("variant", []), choice("x", []), choice("y", [])
         self.metric = choice("metric", _METRICS)
         self.fixed: dict[str, Any] = {}  # a menu for each of the other axes
-        self._others = ipywidgets.HBox(layout={"flex_flow": "row wrap"})
-        self.details, self.progress = ipywidgets.HTML(), ipywidgets.HTML()
+        self._others = ipywidgets.HBox(layout={"flex_flow": "row wrap", "grid_gap": _GAP})
+        self.details, self.progress = ipywidgets.HTML(), ipywidgets.HTML(layout={"flex": "1"})
         self.preset = choice("grid of", [])
-        self.grid = ipywidgets.Textarea(rows=4, layout={"width": "34em"})
+        self.grid = ipywidgets.Textarea(rows=6, layout={"width": "34em"})
         self.start_button = ipywidgets.Button(description="Start", button_style="primary")
         self.stop_button = ipywidgets.Button(description="Stop", disabled=True)
         buttons = ipywidgets.VBox([self.preset, self.start_button, self.stop_button])
-        self._editor = ipywidgets.HBox([self.grid, buttons])
+        self._editor = ipywidgets.HBox([self.grid, buttons, self.progress], layout={"grid_gap": _GAP})
         self._place: tuple[Any, ...] | None = None  # the picked cell's axes and values
         self._shown: Sweep | None = None
         self._worker: threading.Thread | None = None
         self._adjusting = self._stopping = False
         controls = [self.source, self.variant, self.x, self.y, self.metric, self._others]
-        super().__init__(controls, [self.details, self._editor, self.progress])
+        super().__init__(controls, [self._editor, self.details])  # Stop must not move as the details grow
 
         self.picture = Clickable()
         traitlets.dlink((self.image, "value"), (self.picture, "value"), bytes)
         self.image.layout.display = "none"
         self.children: tuple[Any, ...] = (self.children[0], self.picture, *self.children[1:])
+        self.children[0].layout.grid_gap = _GAP
         self.picture.on_msg(lambda _, click, buffers: self._click(click["x"], click["y"]))
         self.preset.observe(self._fill_editor, "value")
         self.variant.observe(self._fill_editor, "value")
@@ -127,18 +130,13 @@ class Explorer(Panel):
         several = len(variants) > 1 and len(sweep.axes) > 1
         _offer(self.variant, [_ALL, *variants] if several else [_ALL], leader if several else _ALL)
         fixed = {} if self.variant.value == _ALL else {"variant": self.variant.value}
-        free = heatmap.varying(sweep, fixed) or [_NO_AXIS]
+        free = [*heatmap.varying(sweep, fixed)] or [_NO_AXIS]
         _offer(self.x, free, free[0])
-        rest = [name for name in free if name != self.x.value]
-        _offer(self.y, [*rest, _NO_AXIS], [*rest, _NO_AXIS][0])
-        others = [name for name in rest if name not in (self.y.value, "variant") and len(sweep.axes[name]) > 1]
-        for name in [name for name in self.fixed if name not in others or sweep is not self._shown]:
+        rest = [*heatmap.varying(sweep, fixed, self._axis(self.x)), _NO_AXIS]
+        _offer(self.y, rest, rest[0])
+        for name in [*self.fixed] if sweep is not self._shown else ():
             self.fixed.pop(name).close()
-        for name in others:
-            if name not in self.fixed:
-                self.fixed[name] = choice(name, ["best", *map(str, sweep.axes[name])])
-                self.fixed[name].observe(self.refresh, "value")
-        self._others.children = list(self.fixed.values())
+        fixed = self._fix_others(fixed)
         if sweep is not self._shown:
             self._shown, self._place = sweep, None
             self.source.layout.display = None if len(self.sweeps) > 1 else "none"
@@ -146,7 +144,29 @@ class Explorer(Panel):
             _offer(self.preset, [_THIS_GRID, *(sweep.job.stage.variants if sweep.job else ())], _THIS_GRID)
             self.preset.value = _THIS_GRID
             self._fill_editor()
-        return fixed | {name: sweep.axes[name][menu.index - 1] for name, menu in self.fixed.items() if menu.index}
+        return fixed
+
+    @staticmethod
+    def _axis(menu: Any) -> str | None:
+        return None if menu.value == _NO_AXIS else str(menu.value)
+
+    def _fix_others(self, fixed: dict[str, Any]) -> dict[str, Any]:
+        """Each further axis gets a menu of the values that go with the choices to its left."""
+        sweep, shown = self.sweep, (self._axis(self.x), self._axis(self.y))
+        menus = {}
+        for name, every in heatmap.varying(sweep, fixed, *shown).items():
+            values = heatmap.varying(sweep, fixed, *shown).get(name)
+            if values and len(every) > 1 and name != "variant":
+                if name not in self.fixed:
+                    self.fixed[name] = choice(name, ["best"])
+                    self.fixed[name].observe(self.refresh, "value")
+                menus[name] = menu = self.fixed.pop(name)
+                _offer(menu, ["best", *map(str, values)], "best")
+                fixed = fixed | ({name: values[menu.index - 1]} if menu.index else {})
+        for menu in self.fixed.values():
+            menu.close()
+        self.fixed, self._others.children = menus, list(menus.values())
+        return fixed
 
     def _fill_editor(self, change: object = None) -> None:
         variants = self.sweep.job.stage.variants if self.sweep.job else {}
@@ -164,7 +184,7 @@ class Explorer(Panel):
             fixed = self._adjust()
         finally:
             self._adjusting = False
-        x, y = (None if menu.value == _NO_AXIS else menu.value for menu in (self.x, self.y))
+        x, y = self._axis(self.x), self._axis(self.y)
         self.cells = cells = heatmap.Cells(self.sweep, x, y, fixed)
         width, height = heatmap.size_of(cells)
         picture, (self._axes, samples) = figure(1, 2, size=(width + 2.2, height + 0.6), width_ratios=[width - 1.5, 2])
@@ -174,12 +194,14 @@ class Explorer(Panel):
         if self._place and self._place[:2] == (x, y) and self._place[2] in cells.xs and self._place[3] in cells.ys:
             column, row = cells.xs.index(self._place[2]), cells.ys.index(self._place[3])
         self.picked = cells.at(column, row)
-        self._axes.add_patch(Rectangle((column - 0.44, row - 0.42), 0.88, 0.84, fill=False, linewidth=1.8, zorder=4))
+        frame = Rectangle((column - 0.44, row - 0.42), 0.88, 0.84, fill=False, linewidth=1.6, zorder=4)
+        frame.set_path_effects([withStroke(linewidth=3.2, foreground="white")])  # to show on dark cells too
+        self._axes.add_patch(frame)
         _draw_samples(samples, next(iter(self.picked), None))
         place = config_text({name: at for name, at in [(x, cells.xs[column]), (y, cells.ys[row])] if name})
         caption = f"config={self.picked[0].config}" if self.picked else cells.status(column, row) or "not in the grid"
-        self.details.value = text_html(f"Picked {place}: {caption}") + results_html(self.sweep, self.picked)
-        self.progress.value = text_html("\n".join(self.sweep.summary()[1:]))
+        summary = text_html("\n".join(self.sweep.summary()[1:]))
+        self.details.value = text_html(f"Picked {place}: {caption}") + results_html(self.sweep, self.picked) + summary
         return picture
 
     def pick(self, x: Any, y: Any = None) -> None:
@@ -221,7 +243,7 @@ class Explorer(Panel):
             try:
                 self._sweep(origin, grid)
             finally:
-                self._tuner = None
+                self._tuner, self.progress.value = None, ""
                 self.refresh()
                 self.start_button.disabled, self.stop_button.disabled = False, True
 

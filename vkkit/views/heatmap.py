@@ -13,7 +13,7 @@ from matplotlib.path import Path
 from matplotlib.ticker import NullLocator
 from matplotlib.transforms import Affine2D
 
-from vkkit.tuning.results import METRICS, Config, Result, config_text, metric_value, time_unit
+from vkkit.tuning.results import METRICS, Config, Result, axes_of, config_text, metric_value, number, time_unit
 from vkkit.tuning.sweep import Sweep
 from vkkit.views.style import Figure, figure, literal, timed_on
 
@@ -33,16 +33,17 @@ def _in_order(values: Iterable[Any]) -> list[Any]:
     return sorted(distinct) if all(isinstance(value, numbers.Real) for value in distinct) else distinct
 
 
-def varying(sweep: Sweep, fixed: Mapping[str, Any]) -> list[str]:
-    """The axes that the configs with the `fixed` values have, those with several values first."""
-    configs = [one for one in sweep.grid or [result.config for result in sweep.results] if _fits(one, fixed)]
-    counts = {name: len({one[name] for one in configs if name in one}) for name in sweep.axes if name not in fixed}
-    present = [name for name in counts if counts[name] or not configs]
-    return sorted(present, key=lambda name: (counts[name] == 1, name == "variant", -sum(name in c for c in configs)))
+def varying(sweep: Sweep, fixed: Mapping[str, Any], *taken: str | None) -> dict[str, list[Any]]:
+    """The other axes of the configs that have the `fixed` values and the `taken` axes; those with one value last."""
+    configs = [one for one in sweep.grid or [result.config for result in sweep.results] if _fits(one, fixed, *taken)]
+    found = axes_of(configs) or sweep.axes
+    axes = {name: found[name] if sweep.grid else sweep.axes[name] for name in found if name not in (*fixed, *taken)}
+    names = sorted(axes, key=lambda name: (len(axes[name]) == 1, name == "variant", -sum(name in c for c in configs)))
+    return {name: _in_order(axes[name]) for name in names}
 
 
-def _fits(config: Config, fixed: Mapping[str, Any]) -> bool:
-    return all(key in config and config[key] == value for key, value in fixed.items())
+def _fits(config: Config, fixed: Mapping[str, Any], *axes: str | None) -> bool:
+    return fixed.items() <= config.items() and all(name in config for name in axes if name)
 
 
 class Cells:
@@ -56,9 +57,8 @@ class Cells:
             if value not in sweep.axes[name]:
                 raise ValueError(f"The axis '{name}' has no value {value!r}. It has: {sweep.axes[name]}.")
         if x is None:
-            free = [name for name in varying(sweep, fixed) if name != y]
-            x = free[0] if free else None
-            y = y or next((name for name in free[1:] if len(sweep.axes[name]) > 1), None)
+            x = next(iter(varying(sweep, fixed, y)), None)
+            y = y or next((name for name, values in varying(sweep, fixed, x).items() if len(values) > 1), None)
         if x is not None and x == y:
             raise ValueError(f"A heatmap needs two different axes; got '{x}' twice.")
         self.sweep, self.x, self.y, self.fixed = sweep, x, y, dict(fixed)
@@ -76,7 +76,7 @@ class Cells:
         self.xs, self.ys = _in_order(a for a, _ in places), _in_order(b for _, b in places)
 
     def _shows(self, config: Config) -> bool:
-        return _fits(config, self.fixed) and all(name in config for name in (self.x, self.y) if name)
+        return _fits(config, self.fixed, self.x, self.y)
 
     def _place(self, config: Config) -> tuple[Any, Any]:
         return config.get(self.x or ""), config.get(self.y or "")
@@ -113,10 +113,6 @@ def scale_of(values: np.ndarray, metric: str) -> tuple[float, str]:
     return (0.01, "% of copy speed") if metric == "copy" else (1.0, METRICS[metric].label)
 
 
-def number(value: float, _: Any = None) -> str:
-    return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
-
-
 def draw(axes: Axes, cells: Cells, metric: str) -> None:
     """Cell (column, row) is centred on those coordinates. Brighter is faster, whatever the metric."""
     sweep, values = cells.sweep, cells.values(metric)
@@ -145,7 +141,7 @@ def draw(axes: Axes, cells: Cells, metric: str) -> None:
             colour = "white" if dark else "black"
             axes.text(column, row, number(values[row, column]), ha="center", va="center", size=8.5, color=colour)
         if status == "ok" and results[0] in ties:
-            name, look = ("best", _BEST) if results[0] is ties[0] else ("within noise of it", _TIED)
+            name, look = ("best", _BEST) if results[0] is ties[0] else ("within noise of the best", _TIED)
             axes.add_patch(Rectangle(corner, 1, 1, zorder=3, clip_on=False, **look))
             legend[name] = Patch(**look)
         if status == "ok" and any(result.status == "wrong" for result in results):
@@ -164,7 +160,7 @@ def draw(axes: Axes, cells: Cells, metric: str) -> None:
     lines = [literal(f"{sweep.stage}({sweep.inputs})"), literal("; ".join(notes))]
     axes.set_title("\n".join(filter(None, [*lines, timed_on(sweep.device, sweep.software)])), size=9.5, wrap=True)
     if legend:
-        names = sorted(legend)
+        names = sorted(legend, key=lambda name: ("best" not in name, name))
         axes.figure.legend([legend[name] for name in names], names, loc="outside lower center", ncols=4, frameon=False)
 
 

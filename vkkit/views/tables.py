@@ -22,8 +22,12 @@ def _row(tag: str, cells: Iterable[Any]) -> str:
 
 
 def results_html(sweep: Sweep, results: Sequence[Result]) -> str:
-    """The first few that are ok and the first few that are not."""
-    shown = [one for one in results if one.times][:_ROWS] + [one for one in results if not one.times][:_ROWS]
+    """The first few that are ok, and the first to give each of a few reasons for not being so."""
+    faults: dict[str, Result] = {}
+    for one in results:
+        if not one.times:
+            faults.setdefault(one.reason, one)
+    shown = [one for one in results if one.times][:_ROWS] + list(faults.values())[:_ROWS]
     axes = [name for name in sweep.axes if any(name in one.config for one in shown)]
     ties = sweep.ties
     rows = []
