@@ -1,3 +1,7 @@
+import contextlib
+import json
+import struct
+
 import numpy as np
 import PIL.Image
 import pytest
@@ -43,8 +47,11 @@ def from_the_front(mesh, size=40):
         SQUARE.replace("\n", " # a note\n"),
         SQUARE.replace("2/2 ", "2/2 \\\n"),
         SQUARE.replace("1/1 2/2 3/3 4/4", "-4/-4 -3/-3 -2/-2 -1/-1") + "v 9 9 9\nvt 9 9\n",
+        "# from C:\\models\\\n" + SQUARE + "v 9 9 9\n",
+        SQUARE.replace("vt 1 0", "vt 1"),
+        SQUARE + "vn -1.#IND00 1.#QNAN0 0\n",
     ],
-    ids=range(11),
+    ids=range(14),
 )
 def test_obj_as_people_save_it(tmp_path, data):
     mesh = vkkit.load_mesh(saved(tmp_path, "square.OBJ", data))
@@ -64,6 +71,74 @@ def test_a_texture_is_the_right_way_up(tmp_path, route):
     mesh = vkkit.load_mesh(path, texture=tmp_path / "paint.png" if route == "argument" else None)
     assert mesh.texture[0, 0].tolist() == [1, 0, 0]
     assert from_the_front(mesh)[[14, 26], 20].argmax(axis=1).tolist() == [0, 2]
+
+
+@pytest.mark.parametrize("other", ["1 2 3", "1//1 2//1 3//1", "1/1/1 2/2/1 3/3/1", "1 2 3 4 1 2 3 4"])
+def test_faces_of_another_form_cost_no_uvs(tmp_path, other):
+    mesh = vkkit.load_mesh(saved(tmp_path, "mixed.obj", f"{SQUARE}vn 0 0 1\nf {other}\n"))
+    assert len(mesh.triangles) == len(other.split())
+    square = mesh.triangles[:2]
+    np.testing.assert_array_equal(mesh.uvs[square], mesh.vertices[square, :2] * [1, -1] + [0, 1])
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("name", ["maps\\my paint.png", "C:\\art\\grün.png", "-s 1 1 1 -clamp on maps/my paint.png"])
+def test_materials_as_exporters_write_them(tmp_path, name, encoding):
+    (tmp_path / "maps").mkdir()
+    for place in "maps/my paint.png", "grün.png":
+        RED_OVER_BLUE.save(tmp_path / place)
+    saved(tmp_path, "paint.mtl", f"newmtl paint\r\n\tmap_Kd {name}\r\n".encode(encoding))
+    mesh = vkkit.load_mesh(saved(tmp_path, "square.obj", "mtllib\t.\\paint.mtl\nusemtl\tpaint\n" + SQUARE))
+    assert mesh.texture[0, 0].tolist() == [1, 0, 0]
+
+
+def test_a_missing_texture_is_named(tmp_path):
+    saved(tmp_path, "paint.mtl", "newmtl paint\nmap_Kd lost.png\n")
+    with pytest.warns(UserWarning, match="lost.png"):
+        mesh = vkkit.load_mesh(saved(tmp_path, "square.obj", "mtllib paint.mtl\nusemtl paint\n" + SQUARE))
+    assert mesh.texture is None
+
+
+def test_gltf_with_its_buffers_beside_it(tmp_path):
+    files = trimesh.Scene(trimesh.creation.box()).export(file_type="gltf", merge_buffers=True)
+    tree = json.loads(files.pop("model.gltf"))
+    tree["buffers"][0]["uri"] = "my%20box.bin"
+    path = saved(tmp_path, "box.gltf", json.dumps(tree))
+    with pytest.raises(ValueError, match=r"needs 'my%20box\.bin'"):
+        vkkit.load_mesh(path)
+    saved(tmp_path, "my box.bin", *files.values())
+    assert len(vkkit.load_mesh(path).triangles) == 12
+    saved(tmp_path, "box.gltf", json.dumps(tree | {"extensionsRequired": ["KHR_draco_mesh_compression"]}))
+    with pytest.raises(ValueError, match="without compression"):
+        vkkit.load_mesh(path)
+
+
+def polygons_ply(order="little"):
+    header = f"ply\nformat binary_{order}_endian 1.0\nelement vertex 5\n"
+    header += "".join(f"property float {axis}\n" for axis in "xyz")
+    header += "element face 3\nproperty list uchar uint vertex_indices\nend_header\n"
+    faces = 4, 0, 1, 2, 3, 3, 4, 3, 2, 5, 4, 3, 2, 1, 0
+    return header.encode() + struct.pack("<>"[order == "big"] + "15fB4IB3IB5I", *range(15), *faces)
+
+
+@pytest.mark.parametrize("order", ["little", "big"])
+def test_binary_ply_of_mixed_polygons(tmp_path, order):
+    mesh = vkkit.load_mesh(saved(tmp_path, "mixed.ply", polygons_ply(order) + b"\n"))
+    assert mesh.triangles.tolist() == [[0, 1, 2], [0, 2, 3], [4, 3, 2], [4, 3, 2], [4, 2, 1], [4, 1, 0]]
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize(("name", "clean"), [("a.ply", polygons_ply()), ("a.obj", f"{SQUARE}f -1 -2 -3".encode())])
+def test_a_damaged_file_loads_or_raises_value_error(tmp_path, rng, name, clean):
+    loaded = 0
+    for _ in range(200):
+        data = np.frombuffer(clean, np.uint8)[: rng.choice([len(clean), rng.integers(1, len(clean))])].copy()
+        data[rng.integers(len(data), size=2)] = rng.choice(list(b"019 \n-/#f\0\xff"), 2)
+        with contextlib.suppress(ValueError):
+            mesh = vkkit.load_mesh(saved(tmp_path, name, data.tobytes()))
+            assert mesh.vertices[mesh.triangles].shape[1:] == (3, 3)
+            loaded += 1
+    assert 0 < loaded < 200
 
 
 def test_parts_keep_their_places_normals_and_textures(tmp_path):
@@ -109,6 +184,12 @@ def test_text_ply_cut_short(tmp_path):
         ("a.obj", "v 0 0 0\n", "no triangles"),
         ("a.obj", SQUARE.replace("4/4", "5/4"), "cannot be read as OBJ"),
         ("a.obj", SQUARE.replace("4/4", "-5/4"), "cannot be read as OBJ"),
+        ("a.obj", SQUARE.replace("1/1", "0/1"), "count up from 1"),
+        ("a.obj", SQUARE + "f 1 2", "'f 1 2' is cut short"),
+        ("a.obj", "v 1 2\n" + SQUARE, "'v 1 2' is cut short"),
+        ("a.ply", polygons_ply().replace(b"face 3", b"face 3000000000"), "promises 3,000,000,000 faces"),
+        ("a.ply", polygons_ply().replace(b"face 3", b"face 2"), "more than the 2 faces"),
+        ("a.glb", "version https://git-lfs.github.com/spec/v1", "LFS pointer"),
         ("a.gltf", "<html>", "cannot be read as GLTF"),
     ],
 )

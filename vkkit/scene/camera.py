@@ -89,7 +89,7 @@ class Camera:
     @classmethod
     def frame(
         cls,
-        points: ArrayLike,
+        points: Any,
         azimuth: float = 30.0,
         elevation: float = 20.0,
         up: Up = "-y",
@@ -97,7 +97,7 @@ class Camera:
         zoom: float = 1.0,
         **lens: Any,
     ) -> Camera:
-        """An `orbit` camera that has the bulk of `points` in view, however far off a few of them lie."""
+        """An `orbit` camera that has the bulk of some points, splats or a mesh in view, however far off a few lie."""
         return cls.frame_sphere(*bounding_sphere(points), azimuth, elevation, up, zoom=zoom, **lens)
 
     @classmethod
@@ -167,9 +167,9 @@ def _packed(camera: Camera) -> np.ndarray:
     return np.concatenate([camera.view_proj.flat, camera.world_to_camera[:3].flat, lens, camera.eye], dtype=np.float32)
 
 
-def bounding_sphere(points: ArrayLike) -> tuple[np.ndarray, float]:
+def bounding_sphere(points: Any) -> tuple[np.ndarray, float]:
     """The centre and radius of [N, 3] points, leaving out strays: those several times farther out than most."""
-    points = np.asarray(points)
+    points = np.asarray(getattr(points, "means", getattr(points, "vertices", points)))
     if points.ndim != 2 or points.shape[1] not in (3, 4):
         raise ValueError(f"points must have shape [N, 3]; got {points.shape}.")
     if len(points) > 100_000:

@@ -1,8 +1,8 @@
 """Triangle meshes, and reading them through trimesh."""
 
-import io
 import os
 import re
+import warnings
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -50,74 +50,44 @@ def load_mesh(path: str | os.PathLike[str], texture: str | os.PathLike[str] | No
     """
     import PIL.Image
 
+    from vkkit.scene.mesh_files import Neighbours, read_scene  # trimesh is slow to import
+
     path = Path(path).expanduser()
     if path.suffix.lower() not in SUFFIXES:
         raise ValueError(f"load_mesh reads {', '.join(SUFFIXES)}; got {path.name}.")
-    data = path.read_bytes()
+    data, kind, neighbours = path.read_bytes(), path.suffix[1:].lower(), Neighbours(path)
     try:
-        parts = _parts(data, path)
+        parts = _parts(read_scene(data, kind, neighbours))
+        promised = re.search(rb"element face\s+(\d+)", data) if kind == "ply" else None
+        if promised and len(parts[0][0].faces) < int(promised[1]):
+            raise ValueError(f"it is cut short: its header promises {int(promised[1]):,} faces.")
         vertices, triangles, normals = _geometry(parts)
         uvs, image = _surface([part for part, _ in parts], texture is None)
     except MemoryError:
         raise
     except Exception as error:  # trimesh lets out whatever its parsers run into
-        raise ValueError(f"{path} cannot be read as {path.suffix[1:].upper()}: {error}") from error
+        raise ValueError(f"{path} cannot be read as {kind.upper()}: {error}") from error
     if texture is not None:
         if uvs is None:
             raise ValueError(f"{path} has no texture coordinates, so it cannot take a texture.")
         with PIL.Image.open(Path(texture).expanduser()) as opened:
             image = _pixels(opened)
+    elif neighbours.missing and uvs is not None:
+        names = ", ".join(map(repr, neighbours.missing))
+        warnings.warn(f"{path.name} names {names}, not found in its folder. Pass texture= for an image.", stacklevel=2)
     return Mesh(vertices, triangles, normals, uvs, image)
 
 
-def _parts(data: bytes, path: Path) -> list[tuple[Any, np.ndarray]]:
+def _parts(scene: Any) -> list[tuple[Any, np.ndarray]]:
     """The file's meshes, each with the matrix that places it."""
-    import trimesh
-
-    kind = path.suffix[1:].lower()
-    if kind == "ply":  # trimesh takes the header for UTF-8, but exporters write comments in any encoding
-        header, end, body = data.partition(b"end_header")
-        data = header.decode(errors="replace").encode() + end + body
-    stream = io.BytesIO(_plain_obj(data).encode() if kind == "obj" else data.removeprefix(b"\xef\xbb\xbf"))
-    resolver = trimesh.resolvers.FilePathResolver(str(path))
-    scene = trimesh.load_scene(stream, kind, resolver=resolver, process=False)
     placed = [(scene.geometry[name], matrix) for matrix, name in map(scene.graph.get, scene.graph.nodes_geometry)]
-    parts = [(part, matrix) for part, matrix in placed if isinstance(part, trimesh.Trimesh) and len(part.faces)]
+    parts = [(part, matrix) for part, matrix in placed if len(getattr(part, "faces", ()))]
     if not parts:
         raise ValueError("it has no triangles. It may be cut short, or hold only points or splats.")
     for part, _ in parts:
         if part.faces.min() < 0 or part.faces.max() >= len(part.vertices):
             raise ValueError(f"a face has an index out of range for its {len(part.vertices)} vertices.")
-    promised = re.search(rb"element face\s+(\d+)", data) if kind == "ply" else None
-    if promised and len(parts[0][0].faces) < int(promised[1]):
-        raise ValueError(f"it is cut short: its header promises {int(promised[1])} faces.")
     return parts
-
-
-def _plain_obj(data: bytes) -> str:
-    """OBJ text without what trimesh would misread in silence: indents, tabs, comments and relative indices."""
-    import charset_normalizer
-
-    text = str(charset_normalizer.from_bytes(data).best() or "")
-    lines, seen = [], {"v": 0, "vt": 0, "vn": 0}
-    for line in re.sub(r"\\\r?\n", " ", text).splitlines():
-        if not (words := line.split()) or words[0].startswith("#"):
-            continue
-        if words[0] in seen or words[0] == "f":
-            words = line.partition("#")[0].split()
-            if words[0] != "f":
-                seen[words[0]] += 1
-            elif "-" in line:
-                words[1:] = [_absolute(corner, seen) for corner in words[1:]]
-            line = " ".join(words)
-        lines.append(line.strip())
-    return "\n".join(lines)
-
-
-def _absolute(corner: str, seen: dict[str, int]) -> str:
-    """A negative index counts back from the lines read so far, not from the end of the file."""
-    indices = zip(corner.split("/"), seen.values(), strict=False)
-    return "/".join(str(range(1, count + 1)[int(index)]) if "-" in index else index for index, count in indices)
 
 
 def _geometry(parts: list[tuple[Any, np.ndarray]]) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
@@ -136,7 +106,6 @@ def _geometry(parts: list[tuple[Any, np.ndarray]]) -> tuple[np.ndarray, np.ndarr
 
 def _surface(parts: list[Any], with_image: bool) -> tuple[np.ndarray | None, np.ndarray | None]:
     """UVs and texture. Parts with different textures get one atlas."""
-
     uvs: list[Any] = [getattr(part.visual, "uv", None) for part in parts]
     if all(uv is None for uv in uvs):
         return None, None

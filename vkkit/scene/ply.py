@@ -68,6 +68,10 @@ class Ply:
         dtype = self._dtype(name)
         return self.elements[name].rows * (2 * len(dtype.names or ()) if self.format == "ascii" else dtype.itemsize)
 
+    def start_of(self, name: str) -> int:
+        """Where an element's rows begin in a binary file."""
+        return self._start + sum(map(self._least_bytes, self._through(name)[:-1]))
+
     def require(self, name: str) -> None:
         """Raises unless the file is long enough for an element. Call it before making room for its rows."""
         held = os.fstat(self._file.fileno()).st_size - self._start
@@ -83,7 +87,7 @@ class Ply:
         self.require(name)
         dtype, rows, before = self._dtype(name), self.elements[name].rows, self._through(name)[:-1]
         text = self.format == "ascii"
-        self._file.seek(self._start + (0 if text else sum(map(self._least_bytes, before))))
+        self._file.seek(self._start if text else self.start_of(name))
         lines = itertools.islice(filter(bytes.strip, self._file), sum(self.elements[one].rows for one in before), None)
         for start in range(0, rows, _BLOCK_ROWS):
             count = min(_BLOCK_ROWS, rows - start)
