@@ -131,7 +131,7 @@ def test_splat(load):
         (lambda data: data.replace(b"rot_", b"a").replace(b"scale_", b"b"), "point cloud"),
         (lambda data: data.replace(b"rot_", b"a").replace(b"\nend_", b"\nelement face 1\nend_"), "load_mesh"),
         (lambda data: b"", "empty"),
-        (lambda data: b"<!DOCTYPE html>", "not a PLY"),
+        (lambda data: b"a note", "not a PLY"),
         (lambda data: b"version https://git-lfs.github.com/spec/v1", "LFS pointer"),
     ],
 )
@@ -145,8 +145,13 @@ def test_more_errors(rng, load, tmp_path):
     for data, name in (text[:-40], "a.ply"), (text[:-600], "b.ply"), (bytes(33), "c.splat"):
         with pytest.raises(ValueError, match="truncated"):
             load(data, name)
-    with pytest.raises(ValueError, match=r"no meta\.json"):
-        load_splats(tmp_path)
+    for data, name, message in [
+        (b"<!DOCTYPE html>".ljust(64), "page.splat", "web page"),
+        (gzip.compress(text), "a.ply.gz", "Unpack"),
+        (b"v 0 0 0", "a.obj", "load_mesh"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            load(data, name)
     with pytest.raises(FileNotFoundError):
         load_splats(tmp_path / "absent.ply")
 
@@ -205,6 +210,23 @@ def test_damaged_compressed_files(load, gsply, data, name, message):
         load(data, name)
 
 
+def test_a_damaged_compressed_ply_loads_or_raises_value_error(rng, load, gsply):
+    loaded = 0
+    for _ in range(300):
+        data = np.frombuffer(compressed(), np.uint8).copy()
+        data[rng.integers(len(data))] = rng.choice(list(b"019 \n-ex\0\xff"))
+        with contextlib.suppress(ValueError):
+            loaded += len(load(data.tobytes())) == 1
+    assert 0 < loaded < 300
+
+
+def test_a_folder_or_archive_that_is_no_sog(tmp_path, gsply):
+    (folder := tmp_path / "scene").mkdir()
+    for path in folder, shutil.make_archive(tmp_path / "scene", "zip", tmp_path, "scene"):
+        with pytest.raises(ValueError, match=r"no meta\.json"):
+            load_splats(path)
+
+
 def test_without_the_extra_the_error_names_it(load, monkeypatch):
     monkeypatch.setitem(sys.modules, "gsply", None)
     with pytest.raises(vkkit.Error, match=r"vkkit\[formats\]"):
@@ -242,3 +264,16 @@ def test_splats_select_and_check_their_shapes(rng):
     for name, wrong in ("sh", np.zeros((9, 3))), ("sh", np.zeros((9, 5, 3))), ("quats", np.zeros((8, 4))):
         with pytest.raises(ValueError, match=f"{name} has shape"):
             Splats(**vars(splats) | {name: wrong})
+
+
+def test_splats_are_framed_by_their_means_and_are_no_array(rng):
+    splats = scene(rng)
+    assert np.array_equal(vkkit.Camera.frame(splats).view_proj, vkkit.Camera.frame(splats.means).view_proj)
+    with pytest.raises(TypeError):
+        np.asarray(splats)
+
+
+def test_only_some_parts_compacted(rng):
+    splats = scene(rng)
+    with pytest.raises(ValueError, match="Compact all five"):
+        Splats(**vars(splats) | {"scales": vkkit.compact(splats.scales, splats.opacities > 0.5)})

@@ -63,10 +63,11 @@ def read_spz(path: Path) -> Splats:
 def read_sog(path: Path) -> Splats:
     """A folder, its meta.json, or a bundle."""
     source = path.parent if path.name == "meta.json" else path
-    if source.is_dir() and not (source / "meta.json").exists():
-        raise ValueError("it is a folder with no meta.json, so not a SOG scene.")
-    with _decoding("SOG") as gsply:
+    with _decoding("SOG"):
         folder = source if source.is_dir() else zipfile.Path(source)
+    if not (folder / "meta.json").exists():
+        raise ValueError("it has no meta.json at its top, so it is not a SOG scene. Unpack any other archive first.")
+    with _decoding("SOG") as gsply:
         meta = json.loads((folder / "meta.json").read_bytes())
         for name, part in meta.items():
             if isinstance(part, dict) and "codebook" in part and len(part["codebook"]) != 256:

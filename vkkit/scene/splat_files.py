@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from vkkit.scene import splat_codecs
+from vkkit.scene.meshes import SUFFIXES
 from vkkit.scene.ply import Ply
 from vkkit.scene.splats import SH_C0, SH_SIZES, Splats, activated, normalised
 
@@ -45,12 +46,18 @@ def _read(path: Path) -> Splats:
             return splat_codecs.read_compressed_ply(ply) if "chunk" in ply.elements else _read_ply(ply)
     if start.startswith(b"version https://git-lfs"):
         raise ValueError("it is a Git LFS pointer, not the scene. Run `git lfs pull`.")
+    if re.match(rb"(?i)\s*<(!doctype|html)", start):
+        raise ValueError("it is a web page, not the scene. Download the raw file.")
+    if path.suffix.lower() == ".gz":
+        raise ValueError("it is compressed with gzip. Unpack it first.")
     if path.suffix.lower() == ".splat":  # the one format that has no signature
         return _read_splat(path)
     if start.startswith(b"PK"):
         return splat_codecs.read_sog(path)
-    if start.startswith(b"NGSP") or (start.startswith(b"\x1f\x8b") and path.suffix.lower() != ".gz"):
+    if start.startswith((b"NGSP", b"\x1f\x8b")):
         return splat_codecs.read_spz(path)
+    if path.suffix.lower() in SUFFIXES and path.suffix.lower() != ".ply":
+        raise ValueError("it is a mesh. Read it with vkkit.load_mesh.")
     raise ValueError("it is not a PLY, .splat, SPZ or SOG file." if start else "it is empty.")
 
 

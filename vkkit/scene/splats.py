@@ -42,6 +42,9 @@ class Splats:
                     f"Splats: {name} has shape {shape}, with means of {shapes['means']}. Needed are means [N, 3], "
                     "scales [N, 3], quats [N, 4], opacities [N] and sh [N, K, 3] with K = 1, 4, 9 or 16."
                 )
+        counted = [name for name, value in vars(self).items() if getattr(value, "device_count", None) is not None]
+        if counted and "means" not in counted:
+            raise ValueError(f"Splats: {counted[0]} has its length on the device, but means has not. Compact all five.")
 
     def __len__(self) -> int:
         return len(self.means)
@@ -49,6 +52,8 @@ class Splats:
     def __getitem__(self, rows: Any) -> Splats:
         rows = [rows] if isinstance(rows, int | np.integer) else rows
         return Splats(*(np.asarray(values)[rows] for values in vars(self).values()))
+
+    __iter__ = None  # or np.asarray(splats) would take a whole scene apart before it failed
 
     def __repr__(self) -> str:
         return f"<Splats: {_shape(self.means)[0]:,} with harmonics of degree {self.degree}>"

@@ -76,7 +76,7 @@ class Viewer(anywidget.AnyWidget):
     def __init__(
         self, scene: Splats | Mesh, angles: dict[str, Any], lens: dict[str, Any], background: Sequence[float]
     ) -> None:
-        centre, self._radius = bounding_sphere(scene.means if isinstance(scene, Splats) else scene.vertices)
+        centre, self._radius = bounding_sphere(scene)
         self._scene, self._lens, self._background = scene, lens, background
         self._home = _Pose(centre, **angles)
         self._lock = threading.RLock()  # JupyterLab runs callbacks beside the cells
@@ -166,6 +166,8 @@ def view(
     """
     if not isinstance(scene, Splats | Mesh):
         raise TypeError(f"view() shows what load_splats or load_mesh gives, not {type(scene).__name__}.")
+    if np.shape(background) != (3,):
+        raise ValueError(f"background is three numbers, red, green and blue; got {background!r}.")
     if up is None:
         up = "-y" if isinstance(scene, Splats) else "+y"
     angles = {"azimuth": azimuth, "elevation": elevation, "zoom": zoom, "up": up}
