@@ -157,6 +157,36 @@ def test_gaps_do_not_cost_integers_their_precision():
     assert both([0, 0], source, target)[1].difference[0] == 1
 
 
+@pytest.mark.parametrize(
+    "kind", [list, lambda values: np.array(values, object), lambda values: pd.Series(values, None, "O")]
+)
+def test_boxed_integers_with_gaps_stay_exact(kind):
+    table = [0, 0, 0], kind([2**63 + 1, pd.NA, 1]), kind([2**63 + 4, 5, None])
+    rows = vkkit.class_outliers(*table, vkkit.class_stats(*table))
+    np.testing.assert_array_equal(rows.difference, [3, np.nan, np.nan])
+
+
+@pytest.mark.parametrize(
+    ("column", "advice"),
+    [
+        (pd.Series(["1", "2"]), "to_numeric"),
+        (pd.Series(pd.to_timedelta([1, None], "s")), "total_seconds"),
+        (pd.Series(pd.to_datetime([1, 2])), "column - start"),
+        (pd.cut([1, 2], 2), "astype"),
+    ],
+)
+def test_a_column_of_another_kind_gets_advice(column, advice):
+    with pytest.raises(TypeError, match=advice):
+        vkkit.class_stats([0, 0], column, [1, 2])
+    with pytest.raises(TypeError, match="factorize"):
+        vkkit.class_stats(column, [1, 2], [1, 2])
+
+
+def test_names_by_class_number():
+    stats = vkkit.class_stats([1, 3], [1, 1], [2, 3], first_class=1)
+    assert stats.to_pandas({3: "c", 1: "a"}).mean_change.to_dict() == {"a": 1, 2: 0, "c": 2}
+
+
 def test_a_class_that_is_missing_adds_none():
     assert both([-7, None, -6], [1, 1, 1], [2, 2, 2], first_class=-7)[0]["count"].to_dict() == {-7: 1, -6: 1}
     assert len(both([None, None], [1, 1], [2, 2])[0]) == 0
@@ -223,8 +253,8 @@ def test_a_device_without_float64_refuses(device, monkeypatch):
         ({"classes": [0, 0.5]}, ValueError, "whole numbers; got 0.5"),
         ({"classes": [0, math.inf]}, ValueError, "whole numbers"),
         ({"classes": [0, 10**12]}, ValueError, "past the limit"),
-        ({"source": pd.Series(["1", "2"])}, TypeError, "source must hold numbers"),
-        ({"source": pd.to_timedelta([1, 2])}, TypeError, "timedelta"),
+        ({"source": pd.Series(["1", "2"])}, TypeError, "source holds strings"),
+        ({"source": pd.to_timedelta([1, 2])}, TypeError, "durations"),
         ({"source": pd.DataFrame({"x": [1, 2]})}, ValueError, "one column"),
         ({"target": [1, 2, 3]}, ValueError, "source has 2, target has 3"),
         ({"num_classes": -1}, ValueError, "negative"),

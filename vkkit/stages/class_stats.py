@@ -3,7 +3,7 @@
 import math
 import numbers
 import operator
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from fractions import Fraction
 from typing import Any, NamedTuple
 
@@ -59,9 +59,11 @@ class ClassStats(NamedTuple):
 
 
 def class_names(stats: ClassStats, names: Sequence[Any] | None) -> Any:
-    """`names` in order, whatever index they came with; or else the classes' numbers."""
+    """`names` in order, whatever index they came with, or by class number if a dict; or else the classes' numbers."""
     if names is None:
         return np.asarray(stats.label)
+    if isinstance(names, Mapping):
+        return [names.get(label, label) for label in np.asarray(stats.label).tolist()]
     if len(names) != len(stats.label):
         raise ValueError(f"There are {len(stats.label):,} classes, but {len(names):,} names.")
     return list(names)

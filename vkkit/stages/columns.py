@@ -10,6 +10,12 @@ from vkkit.stages.inputs import length_of, require_numbers
 
 NAMES = ("classes", "source", "target")
 NO_CLASS, NO_VALUE = 1, 2  # as in shaders/class_stats/rows.glsl
+_MAKE_CODES = "Pass the codes of `codes, names = pandas.factorize(column)`, or a categorical's `column.cat.codes`."
+_NOT_NUMBERS = {  # by NumPy's kind of type
+    **dict.fromkeys("UST", ("strings", "Convert it with pandas.to_numeric, which names any value that is no number.")),
+    "m": ("durations", "Pass column.dt.total_seconds()."),
+    "M": ("dates", "Pass a duration, as in (column - start).dt.total_seconds()."),
+}
 
 
 class Gapped(NamedTuple):
@@ -28,17 +34,15 @@ def _from_host(data: Any, name: str) -> tuple[np.ndarray, np.ndarray | None]:
         present = np.ma.asarray(data)
         if present.ndim != 1:
             raise ValueError(f"{name} must be one column; got the shape {present.shape}.")
-        gaps = np.ma.getmaskarray(present) | (present.dtype == object and np.array([one is None for one in data], bool))
+        gaps = np.ma.getmaskarray(present) | (present.dtype == object and np.array(list(map(_is_gap, data)), bool))
         present = np.asarray(present.data[~gaps] if gaps.any() else present.data)
     if present.dtype == object:
-        present = np.array(present.tolist())
-    if present.dtype.kind in "UST" and name == "classes":
-        raise TypeError(
-            "classes holds strings, but must hold integers. Make codes with `codes, names = pandas.factorize(column)`, "
-            "or `column.cat.codes` for a categorical, and pass those."
-        )
+        present = _unboxed(present.tolist())
     if present.dtype.kind not in "biuf":
-        raise TypeError(f"{name} must hold numbers of up to 64 bits, not {present.dtype}. Convert the column first.")
+        held, advice = _NOT_NUMBERS.get(present.dtype.kind, (present.dtype, "Convert it, as with .astype(float)."))
+        if name == "classes":
+            raise TypeError(f"classes holds {held}, but must hold integers. {_MAKE_CODES}")
+        raise TypeError(f"{name} holds {held}, but must hold numbers of up to 64 bits. {advice}")
     if present.dtype.kind == "f" and name == "classes":
         known = ~np.isnan(present)
         gaps = gaps.copy()
@@ -51,6 +55,16 @@ def _from_host(data: Any, name: str) -> tuple[np.ndarray, np.ndarray | None]:
     values = np.full(len(gaps), np.nan if floating else lowest, present.dtype)
     values[~gaps] = present
     return values, None if floating else gaps
+
+
+def _is_gap(value: Any) -> bool:
+    return value is None or type(value).__name__ == "NAType"  # pandas.NA, without importing pandas
+
+
+def _unboxed(values: list[Any]) -> np.ndarray:
+    """NumPy would make floats of integers that lie on both sides of 2**63."""
+    unsigned = bool(values) and all(isinstance(one, int) for one in values) and min(values) >= 0
+    return np.array(values, np.uint64 if unsigned and max(values).bit_length() == 64 else None)
 
 
 def _whole(floats: np.ndarray) -> np.ndarray:
