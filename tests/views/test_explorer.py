@@ -51,7 +51,9 @@ def test_the_menus_offer_only_what_goes_together():
     assert "b" not in explorer.y.options
     assert explorer.error is None
     apart = product(variant=["p"], a=[1, 2], b=[1]) + product(variant=["q"], d=[1, 2], e=[1])
-    assert made_up(apart, lambda config: 1.0).heatmap().axes[0].get_xlabel() == "a"
+    axes = made_up(apart, lambda config: 1.0).heatmap().axes[0]
+    assert axes.get_xlabel() == "a"
+    assert "p only" in axes.get_title()
 
 
 def test_a_click_picks_a_cell_and_other_sweeps_are_a_menu_away():
@@ -111,6 +113,13 @@ def test_the_heatmap_fills_as_it_goes_and_stopping_keeps_it(monkeypatch):
     assert explorer.wait().pending == [{"k": 5}, {"k": 6}]
     explorer.start_button.click()
     assert explorer.wait().pending == []
+
+
+def test_each_start_makes_as_many_trials_again():
+    explorer = vkkit.tune(doubler(), X, space={"local_size": [8, 16, 32, 64, 128]}, trials=2, samples=1).explore()
+    for done in (4, 5):
+        explorer.start()
+        assert len(explorer.wait().results) == done
 
 
 def test_a_variants_own_grid_can_be_put_in_the_editor():

@@ -107,11 +107,12 @@ class Tuner:
             "grid": self._configs if len(self._configs) <= _LISTED else [],
         }
 
-    def run(self, report: Callable[[str], None] = _ignore) -> Sweep:
-        """`report` hears what is being done, between candidates and between heats."""
+    def run(self, report: Callable[[str], None] = _ignore, further: bool = False) -> Sweep:
+        """`report` hears what is being done, between candidates. With `further`, stored results cost no trials."""
         self._report, self._started = report, time.perf_counter()
         try:
             self._resume()
+            self.total = min(self.total + further * len(self.sweep.results), len(self._configs))
             self._explore()
             self._settle()
             if not self.stopped and _outcome(self.sweep) not in map(_outcome, self._stored[-1:]):

@@ -36,7 +36,7 @@ def _where(axes: Axes, wrong: np.ndarray, first: tuple[int, ...]) -> None:
 def difference(report: Report) -> Figure:
     if report.wrong is None or report.got is None or report.expected is None:
         raise ValueError(f"There are no differing elements to draw. {report!r}")
-    picture, (whole, near) = figure(1, 2, size=(9, 3.2))
+    picture, (whole, near) = figure(1, 2, size=(9, 3.4))
     picture.suptitle(literal(f"{report.call}: {report.output}"), size=10)
     _where(whole, report.wrong, report.index or ())
     start = max(int(report.wrong.argmax()) - _WINDOW // 3, 0)
@@ -52,5 +52,5 @@ def difference(report: Report) -> Figure:
     near.locator_params("x", integer=True, nbins=5)
     near.ticklabel_format(axis="x", useOffset=False, style="plain")
     near.set_title(f"Around the first, at {list(report.index or ())}", size=10)
-    near.legend(frameon=False, fontsize=8)
+    picture.legend(loc="outside lower right", ncols=4, frameon=False, fontsize=8)
     return picture

@@ -268,4 +268,4 @@ class Explorer(Panel):
                 self.refresh()
             self.progress.value = text_html(f"{done:,} of {tuner.total:,} configs; {doing}")
 
-        tuner.run(report)
+        tuner.run(report, further=True)

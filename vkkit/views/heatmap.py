@@ -69,8 +69,9 @@ class Cells:
         self._pending = {self._place(config) for config in sweep.pending if self._shows(config)}
         if not sweep.grid:
             self._pending = {(a, b) for a in sweep.axes.get(x or "", [None]) for b in sweep.axes.get(y or "", [None])}
-        places = [self._place(config) for config in sweep.grid if self._shows(config)]
-        places = places or [*self.results, *self._pending]
+        shown = [config for config in sweep.grid or [one.config for one in sweep.results] if self._shows(config)]
+        self.variants = axes_of(shown).get("variant", [])
+        places = [*map(self._place, shown), *self._pending]
         if not places:
             raise ValueError(f"No config has {' and '.join(filter(None, (x, y)))} with {config_text(fixed)}.")
         self.xs, self.ys = _in_order(a for a, _ in places), _in_order(b for _, b in places)
@@ -155,6 +156,8 @@ def draw(axes: Axes, cells: Cells, metric: str) -> None:
         axis.set_ticks(range(0, len(ticks) * bool(name), step), map(str, ticks[::step] * bool(name)), parse_math=False)
         axis.set_label_text(name, parse_math=False)
     notes = [config_text(cells.fixed)] if cells.fixed else []
+    if "variant" not in cells.fixed and 0 < len(cells.variants) < len(sweep.axes["variant"]):
+        notes.append(f"{', '.join(cells.variants)} only")
     notes += [f"best over {', '.join(cells.folded)}"] if cells.folded else []
     notes += [] if sweep.checked else ["unchecked"]
     lines = [literal(f"{sweep.stage}({sweep.inputs})"), literal("; ".join(notes))]
