@@ -39,7 +39,7 @@ def test_names_must_match_the_classes():
 def test_the_slider_marks_rows_again():
     explorer = vkkit.class_stats(*TABLE, first_class=-1).explore(*TABLE, NAMES)
     assert explorer.figure.axes[0].get_ylabel() == "after"
-    assert legend(explorer) == ["not judged: 1", "not marked: 5", "unusual rise: 0", "unusual fall: 0"]
+    assert legend(explorer) == ["not judged: 1", "not marked: 5", "unusual rise: 0", "unusual fall: 0", "no change"]
     explorer.threshold.value = 0.5
     assert explorer.outliers.mark.numpy().tolist() == [0, 0, 0, 1, 0, -1]
     assert legend(explorer)[1:3] == ["not marked: 4", "unusual rise: 1"]

@@ -104,6 +104,8 @@ class OutlierExplorer(Panel):
                 tally = np.bincount(self._place[marks == mark], minlength=self._shown.places.max(initial=0) + 1)
                 y = np.arange(len(self._shown.places)) + (0.2 if mark == 2 else -0.2)
                 bars.barh(y, tally[self._shown.places], 0.4, color=color)
+        left, right = points.get_xlim()
+        points.plot([left, right], [left, right], color="black", lw=0.6, label="no change", scalex=False, scaley=False)
         points.legend(loc="upper left", title=f"not judged: {np.sum((marks < 0) & wanted):,}")
         points.set(xlabel=style.literal(self._axis_names[0]), ylabel=style.literal(self._axis_names[1]))
         points.set_title(style.literal(self.chosen.label) if self.chosen.value >= 0 else "All classes", size=10)
