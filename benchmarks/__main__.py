@@ -30,6 +30,7 @@ def main() -> int:
         print("This is a software device: these times say nothing about a GPU.")
     failed = []
     for group in options.groups or GROUPS:
+        bench.group = group
         try:
             importlib.import_module(f"benchmarks.{group}").run(bench)
         except Exception:  # the other groups are still worth having

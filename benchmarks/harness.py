@@ -49,6 +49,7 @@ class Bench:
         self.cuda = self.device.family == "nvidia" and shutil.which("nvcc") is not None
         self.small = small or self.device.software
         self.only = only
+        self.group = ""  # the module that is running
         self.rows: list[dict[str, Any]] = []
         self.costs: list[dict[str, Any]] = []
 
@@ -93,7 +94,7 @@ class Bench:
         ratio = peer_seconds / ours.device
         times = {"ms": ours.device * 1e3, "wall_ms": ours.wall * 1e3, "peer_ms": peer_seconds * 1e3, "ratio": ratio}
         rounded = {key: float(f"{value:.4g}") for key, value in times.items()}
-        self.rows.append({"name": name, "peer": peer, **rounded, "required": required, **notes})
+        self.rows.append({"group": self.group, "name": name, "peer": peer, **rounded, "required": required, **notes})
         short = " SHORT" if required and ratio < required and not self.small else ""
         print(
             f"{name:<48}{times['ms']:10.3f} ms   {peer:<12}{times['peer_ms']:10.3f} ms   {ratio:6.2f}x{short}",

@@ -46,3 +46,4 @@ from .tuning.tune import tune as tune
 from .views.viewer import view as view
 
 __version__: str
+__all__: list[str]

@@ -69,6 +69,12 @@ def test_files_as_windows_saves_them(main, encoding):
     assert run(vkkit.kernel(main)) == 1
 
 
+def test_pragma_once(main):
+    main.with_name("value.glsl").write_text("#pragma once\nconst int VALUE = 8;\n")
+    main.write_text(MAIN.replace("#include", '#include "value.glsl"\n#include'))
+    assert run(vkkit.kernel(main)) == 8
+
+
 def test_a_file_and_its_includes_reload(main):
     kernel = vkkit.kernel(main)
     assert run(kernel) == 1

@@ -1,4 +1,5 @@
 import gc
+import itertools
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -7,7 +8,7 @@ import pytest
 from helpers import run_python
 
 import vkkit
-from vkkit.runtime import queue, selection, vk
+from vkkit.runtime import queue, selection, stream, transfer, vk
 from vkkit.runtime.device import Device
 
 EXPLAIN = """
@@ -119,6 +120,39 @@ def test_work_goes_on_after_running_out_of_memory(spare_device, unguarded, monke
         vkkit.empty(30 << 20, np.uint8)
     del held  # its cached block has to make way
     assert not vkkit.zeros(30 << 20, np.uint8).numpy().any()
+
+
+def test_small_arrays_give_their_memory_back_too(spare_device, unguarded, monkeypatch):
+    monkeypatch.setattr(spare_device.pool, "_heap_bytes", 32 << 20)
+    with pytest.raises(vkkit.OutOfMemoryError):
+        [vkkit.empty(1 << 20, np.uint8) for _ in range(40)]
+    assert len([vkkit.empty(1 << 19, np.uint8) for _ in range(30)]) == 30
+
+
+def test_an_interrupted_write_is_not_left_half_done(monkeypatch):
+    x, copy, calls = vkkit.zeros(2**17, np.uint32), transfer._copy, itertools.count()
+
+    def interrupted(*args):
+        if next(calls) == 2:
+            raise KeyboardInterrupt
+        copy(*args)
+
+    monkeypatch.setattr(transfer, "CHUNK_BYTES", 2**17)
+    monkeypatch.setattr(transfer, "_copy", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        x.write(np.ones(2**17, np.uint32))
+    assert x.numpy().all()
+
+
+def test_an_interrupt_cannot_leave_a_stages_batch_open():
+    @vkkit.stage()
+    def cut_short(*, config):
+        stream.current.set(stream.Batch())  # as if the interrupt came just after a block was entered
+        raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        cut_short()
+    assert stream.current.get() is None
 
 
 def test_a_cell_run_again_and_again_leaks_nothing(device, unguarded):

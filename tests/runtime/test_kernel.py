@@ -129,9 +129,60 @@ def test_names_sets_uniforms_and_references():
         kernel(result=result, named=four, Block=four, u=result, pointer=four, address=four, groups=1)
 
 
+def test_a_uniform_block_takes_host_values():
+    kernel = one_thread(
+        "layout(binding = 1) uniform U { float dt; uint n; }; layout(binding = 2) uniform M { mat4 m; };",
+        "result[0] = dt * n + (m * vec4(0, 1, 0, 0)).x;",
+    )
+    result, matrix = vkkit.empty(1), np.arange(16).reshape(4, 4)
+    kernel(result=result, U={"dt": 0.5, "n": 3}, m=matrix, groups=1)
+    assert result.item() == 1.5 + matrix[0, 1]
+    with pytest.raises(TypeError, match="dict of dt, n"):
+        kernel(result=result, U=np.array([0.5, 3]), m=matrix, groups=1)
+
+
+def test_records_must_lie_as_the_shader_has_them():
+    declarations = "struct P { vec3 pos; vec3 vel; }; layout(binding = 1) buffer B { P p[]; };"
+    kernel, result = one_thread(declarations, "result[0] = p[1].vel.x;"), vkkit.empty(1)
+    rows = np.arange(16, dtype=np.float32)
+    for good in rows.reshape(2, 8), rows.view([("pos", "f4", 4), ("vel", "f4", 4)]):
+        kernel(result=result, p=vkkit.array(good), groups=1)
+        assert result.item() == 12
+    for bad in ((4, 6), "f4"), (4, [("pos", "f4", 3), ("vel", "f4", 3)]), (4, [("all", "f8", 4)]):
+        with pytest.raises(TypeError, match="32 bytes"):
+            kernel(result=result, p=vkkit.zeros(*bad), groups=1)
+
+
+@pytest.mark.parametrize(
+    ("declarations", "expression", "value", "expected"),
+    [
+        ("#ifdef X\nconst int on = 1;\n#else\nconst int on = 0;\n#endif", "on", False, 0),
+        ("#define X\n#if defined(X)\nconst int on = 1;\n#else\nconst int on = 0;\n#endif", "on", False, 0),
+        ("#ifndef X\n#define X 1\n#endif", "X", False, 0),
+        ("#define X 1.0", "X / 2", 3, 1.5),
+        ("#define X false", "X ? 5 : 6", True, 5),
+    ],
+)
+def test_a_macro_keeps_its_meaning(declarations, expression, value, expected):
+    result = vkkit.empty(1)
+    one_thread(declarations, f"result[0] = {expression};", config={"X": value})(result=result, groups=1)
+    assert result.item() == expected
+
+
+def test_a_plain_constant_is_not_a_macro():
+    with pytest.raises(ValueError, match="no specialisation constant or macro 'TILE'"):
+        one_thread("const uint TILE = 16;", "")(result=vkkit.empty(1), groups=1, config={"TILE": 3})
+
+
+def test_an_extension_that_the_device_lacks(device, monkeypatch):
+    monkeypatch.setattr(device, "features", device.features - {"VK_NV_shader_sm_builtins"})
+    with pytest.raises(vkkit.UnsupportedError, match="SPV_NV_shader_sm_builtins"):
+        one_thread("#extension GL_NV_shader_sm_builtins : require", "result[0] = gl_SMIDNV;")
+
+
 def test_vec3_padding_is_caught():
     kernel = one_thread("layout(binding = 1) buffer V { vec3 points[]; };", "result[0] = points[1].x;")
-    with pytest.raises(TypeError, match="pads each 3-vector"):
+    with pytest.raises(TypeError, match="pads each element to 16 bytes"):
         kernel(result=vkkit.empty(1), points=vkkit.zeros((4, 3)), groups=1)
 
 

@@ -53,6 +53,16 @@ def test_host_values_are_frozen_and_what_the_block_made_starts_afresh(add):
     assert [x.numpy().tolist() for x in (outside, cleared, uploaded, written)] == [[2, 4], [1, 2], [11, 12], [6, 7]]
 
 
+def test_a_write_to_what_the_block_made_is_kept(add):
+    with vkkit.record() as pipeline:
+        x = words(1)
+        add(words(10), x)
+    x.write([5])
+    pipeline.run()
+    pipeline.run()
+    assert x.item() == 15
+
+
 @pytest.mark.parametrize("read", [np.asarray, len, lambda x: x.shape, lambda x: int(x.count)])
 def test_read_backs_raise_inside_the_block(read):
     with pytest.raises(vkkit.Error, match=r"inside record\(\)"), vkkit.record() as pipeline:

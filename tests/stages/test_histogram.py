@@ -112,3 +112,8 @@ def test_recorded_on_a_length_that_the_device_knows():
 def test_refusals(arguments, error, message):
     with pytest.raises(error, match=message):
         vkkit.histogram(*arguments)
+
+
+def test_a_range_of_device_scalars():
+    x = vkkit.array([1.0, 2.0, 4.0])
+    assert vkkit.histogram(x, 3, (vkkit.reduce(x, "min"), np.array(4.0))).counts.numpy().tolist() == [1, 1, 1]

@@ -152,3 +152,11 @@ def test_refusals(arguments, error, message):
 def test_keys_and_values_must_match():
     with pytest.raises(ValueError, match=r"\(2,\) and \(3,\)"):
         vkkit.sort_pairs([1, 2], [1, 2, 3])
+    keys = with_device_length(np.uint32([4, 3, 2]), spare=1)
+    assert vkkit.sort_pairs(keys, with_device_length(np.uint32([7, 8, 9]), spare=1)).values.numpy().tolist() == [
+        9,
+        8,
+        7,
+    ]
+    with pytest.raises(ValueError, match="fewer values than keys"):
+        vkkit.sort_pairs(keys, with_device_length(np.uint32([7, 8]), spare=2)).values.numpy()

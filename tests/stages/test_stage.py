@@ -139,3 +139,30 @@ def test_a_check_may_ask_for_arguments():
 def test_a_stage_needs_a_config_parameter():
     with pytest.raises(TypeError, match=r"\*, config"):
         vkkit.stage()(lambda x: x)
+
+
+def test_lists_and_dicts_of_arrays_are_checked():
+    @vkkit.stage(reference=lambda x: {"sums": [np.cumsum(x), x.sum()]})
+    def sums(x, *, config):
+        return {"sums": [vkkit.scan(x), vkkit.reduce(x)]}
+
+    assert checked(sums, [1, 2])["sums"][1] == 3
+
+
+def test_an_applied_tuple_stays_a_tuple():
+    @vkkit.stage(space={"tile": [(1, 1)]})
+    def tiled(x, *, config):
+        return config
+
+    apply(tiled, [0], {"tile": (8, 8)})
+    assert tiled([0]) == {"tile": (8, 8)}
+
+
+def test_a_namesake_does_not_take_over_a_built_ins_default():
+    @vkkit.stage(space={"local_size": [20]}, reference=np.cumsum)
+    def scan(x, *, config):
+        return vkkit.scan(x)
+
+    vkkit.tune(scan, [1, 2]).apply()
+    assert vkkit.scan([1, 2]).numpy().tolist() == [1, 3]
+    assert (len(vkkit.reset_tuned(vkkit.scan)), len(vkkit.reset_tuned(scan))) == (0, 1)

@@ -2,7 +2,7 @@
 
 import difflib
 import struct
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -19,35 +19,65 @@ def suggestion(name: str, known: Collection[str]) -> str:
     return f" Did you mean '{close[0]}'?" if close else ""
 
 
+def _fields(dtype: np.dtype, at: int = 0) -> Iterator[tuple[int, np.dtype]]:
+    """The offset and type of each number in a NumPy record."""
+    for start in range(at, at + dtype.itemsize, dtype.base.itemsize):
+        if dtype.base.fields is None:
+            yield start, dtype.base
+        for field, offset, *_ in (dtype.base.fields or {}).values():
+            yield from _fields(field, start + offset)
+
+
 class _Buffer:
     """What an array must be like to stand for a buffer block."""
 
-    def __init__(self, name: str, type_: Type) -> None:
-        leaves = list(type_.leaves())
-        scalars = {leaf.scalar for leaf in leaves}
+    def __init__(self, name: str, type_: Type, uniform: bool = False) -> None:
         self.name, self.readonly, self.least_bytes = name, type_.readonly, type_.nbytes
-        self.dtype = scalars.pop() if len(scalars) == 1 else None  # a mixed block takes any bytes
-        only = leaves[0]
-        self.padded_vec3 = len(leaves) == 1 and only.shape[1:] == (3,) and only.strides[0] > 3 * only.strides[1]
+        self._type, self._uniform = type_, uniform
+        self._dtypes = {leaf.scalar for leaf in type_.leaves()}
+        # Where the block is just an array without a size: what one element holds, and whether it has gaps.
+        (_, first), *others = type_.members.values()
+        self._stride = first.strides[0] if not others and first.shape[:1] == (0,) else 0
+        self._element = set(first.scalars()) if self._stride else set()
+        self._padded = sum(dtype.itemsize for _, dtype in self._element) < self._stride
 
     def checked(self, value: Any, kernel: str) -> Array:
         what = f"{kernel}: '{self.name}'"
-        if isinstance(value, np.ndarray) and self.readonly:
+        if self._uniform and not isinstance(value, Array):
+            value = self._packed(value, what)
+        elif isinstance(value, np.ndarray) and self.readonly:
             value = array(value)
         if not isinstance(value, Array):
             raise TypeError(f"{what} is a buffer and needs a vkkit.array(...), not {type(value).__name__}.")
-        if self.dtype is not None and value.dtype != self.dtype:
-            raw = value.dtype.names or (value.dtype.kind == "b" and self.dtype.itemsize == 1)
-            if not raw:
-                raise TypeError(
-                    f"{what} holds {self.dtype} in the shader, but the array is {value.dtype}. "
-                    "Convert the data, or use .view(dtype) to pass its bits."
-                )
+        if value.dtype.names:
+            self._check_records(value.dtype, what)
+        elif value.dtype not in self._dtypes and not (value.dtype == bool and np.dtype("u1") in self._dtypes):
+            holds = " and ".join(sorted(map(str, self._dtypes)))
+            raise TypeError(
+                f"{what} holds {holds} in the shader, but the array is {value.dtype}. "
+                "Convert the data, or use .view(dtype) to pass its bits."
+            )
+        elif self._padded and value.nbytes // max(value.capacity, 1) % self._stride:
+            raise TypeError(
+                f"{what} pads each element to {self._stride} bytes, as vec3 and std140 do, but the array's rows are "
+                f"{value.nbytes // value.capacity}. Use layout(scalar), or pad the rows."
+            )
         if value.nbytes < self.least_bytes:
             raise ValueError(f"{what} needs at least {self.least_bytes} bytes, but the array has {value.nbytes}.")
-        if self.padded_vec3 and value.ndim > 1 and value.full_shape[-1] == 3:
-            raise TypeError(f"{what} pads each 3-vector to four values. Use layout(scalar), or an [N, 4] array.")
         return value
+
+    def _check_records(self, dtype: np.dtype, what: str) -> None:
+        if self._stride and (dtype.itemsize != self._stride or not self._element <= set(_fields(dtype))):
+            layout = ", ".join(f"{scalar} at {offset}" for offset, scalar in sorted(self._element))
+            raise TypeError(f"{what} has elements of {self._stride} bytes ({layout}), which {dtype} does not match.")
+
+    def _packed(self, value: Any, what: str) -> Array:
+        """A uniform block takes host values as push constants do."""
+        if len(self._type.members) == 1 and not isinstance(value, Mapping):
+            value = dict.fromkeys(self._type.members, value)
+        data = bytearray(self.least_bytes)
+        pack_into(data, 0, self._type, value, what)
+        return array(np.frombuffer(data, np.dtype([("bytes", "u1")])))
 
 
 def pack_into(data: bytearray, offset: int, type_: Type, value: Any, what: str) -> None:
@@ -80,7 +110,10 @@ class Signature:
         self._kernel, limits = kernel, device.limits
         self._none = device.spare.address + 128  # see IS_NONE in shaders/lib/core.glsl
         self._ranges = {"buffer": limits["maxStorageBufferRange"], "uniform": limits["maxUniformBufferRange"]}
-        self._bindings = [(one, _Buffer(one.name, one.type) if one.kind in self._ranges else None) for one in bindings]
+        self._bindings = [
+            (one, _Buffer(one.name, one.type, one.kind == "uniform") if one.kind in self._ranges else None)
+            for one in bindings
+        ]
         self._pointers, self._values = [], []
         for name, (offset, member) in push.members.items():
             if member.pointee and not member.shape:

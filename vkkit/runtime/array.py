@@ -134,6 +134,8 @@ class Array:
         else:
             stream.before_readback("write()", "")  # work issued earlier must see the old contents
             self.device.staging.upload(_bytes(source), self.storage)
+        if self.storage.pristine is not None:
+            stream.emit(self.device, Copy(self, self.storage.pristine))
 
     def copy(self) -> Array:
         result = allocate(self.device, self.full_shape, self.dtype)

@@ -75,8 +75,9 @@ def _shaderc() -> tuple[ctypes.CDLL, int]:
     return library, library.shaderc_compiler_initialize()
 
 
-def compile_glsl(source: Source, defines: Mapping[str, str], kind: str = "compute") -> bytes:
-    text = source.without_defaults(defines)
+def compile_glsl(source: Source, macros: Mapping[str, str | None], kind: str = "compute") -> bytes:
+    text = source.without_defaults(macros)
+    defines = {name: value for name, value in macros.items() if value is not None}
     compiler = library_path().stat()
     inputs = (text, sorted(defines.items()), kind, _TARGET, compiler.st_size, compiler.st_mtime_ns)
     path = cache_folder() / "spirv" / hashlib.sha256(repr(inputs).encode()).hexdigest()

@@ -63,6 +63,10 @@ class Device:
 
     def synchronize(self) -> None:
         """Waits for all the work that has been issued."""
+        from vkkit.runtime import stream  # it builds on this module
+
+        if not stream.recording():
+            stream.before_readback("synchronize()", "")  # a stage that is running has work that is not yet submitted
         self.open().queue.wait()
 
     def memory(self) -> Memory:

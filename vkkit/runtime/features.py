@@ -21,18 +21,28 @@ _EXTENSIONS = {
     "VK_EXT_pipeline_robustness": "VkPhysicalDevicePipelineRobustnessFeaturesEXT",
     "VK_EXT_robustness2": "VkPhysicalDeviceRobustness2FeaturesEXT",
     "VK_EXT_shader_atomic_float": "VkPhysicalDeviceShaderAtomicFloatFeaturesEXT",
+    "VK_EXT_shader_atomic_float2": "VkPhysicalDeviceShaderAtomicFloat2FeaturesEXT",
+    "VK_EXT_shader_subgroup_ballot": None,
+    "VK_EXT_shader_subgroup_vote": None,
     "VK_KHR_cooperative_matrix": "VkPhysicalDeviceCooperativeMatrixFeaturesKHR",
     "VK_KHR_external_memory_fd": None,
     "VK_KHR_pipeline_executable_properties": "VkPhysicalDevicePipelineExecutablePropertiesFeaturesKHR",
     "VK_KHR_portability_subset": None,
+    "VK_KHR_shader_bfloat16": "bfloat16",
     "VK_KHR_shader_clock": "VkPhysicalDeviceShaderClockFeaturesKHR",
+    "VK_KHR_shader_maximal_reconvergence": "reconvergence",
+    "VK_KHR_shader_subgroup_rotate": "rotate",
     "VK_KHR_workgroup_memory_explicit_layout": "VkPhysicalDeviceWorkgroupMemoryExplicitLayoutFeaturesKHR",
-    "VK_NV_cooperative_matrix2": "VkPhysicalDeviceCooperativeMatrix2FeaturesNV",
+    "VK_NV_cooperative_matrix2": "matrix2",
+    "VK_NV_shader_sm_builtins": "VkPhysicalDeviceShaderSMBuiltinsFeaturesNV",
     "VK_NV_shader_subgroup_partitioned": None,
 }
 # Structs that are newer than the `vulkan` package's header: their sType and flags.
 _NEWER = {
-    "VkPhysicalDeviceCooperativeMatrix2FeaturesNV": (
+    "bfloat16": (1000141000, ["shaderBFloat16Type", "shaderBFloat16DotProduct", "shaderBFloat16CooperativeMatrix"]),
+    "reconvergence": (1000434000, ["shaderMaximalReconvergence"]),
+    "rotate": (1000416000, ["shaderSubgroupRotate", "shaderSubgroupRotateClustered"]),
+    "matrix2": (
         1000593000,
         [
             "cooperativeMatrixWorkgroupScope",
@@ -43,7 +53,7 @@ _NEWER = {
             "cooperativeMatrixTensorAddressing",
             "cooperativeMatrixBlockLoads",
         ],
-    )
+    ),
 }
 _COSTLY = ("robust", "capturereplay", "multidevice", "protectedmemory")  # these slow every shader or allocation
 _HEADER_WORDS = ffi.sizeof("VkBaseOutStructure") // 4

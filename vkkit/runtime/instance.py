@@ -43,7 +43,7 @@ def _function(handle: Handle, name: str) -> Handle:
 
 def _show_environment_to_loader() -> None:
     """conda's loader does not look in its own prefix for drivers and layers."""
-    share = Path(sys.prefix, "share", "vulkan")
+    share = Path(sys.prefix, "Library" if sys.platform == "win32" else "", "share", "vulkan")
     for variable, folder in ("VK_ADD_DRIVER_FILES", "icd.d"), ("VK_ADD_LAYER_PATH", "explicit_layer.d"):
         paths = [path for path in os.environ.get(variable, "").split(os.pathsep) if path]
         if (share / folder).is_dir() and str(share / folder) not in paths:

@@ -108,12 +108,13 @@ class Kernel:
         constants = dict(settings)
         if isinstance(constants.get("local_size"), tuple | list):
             constants |= zip(_LOCAL_SIZES, constants["local_size"], strict=False)
-        defines = {"SUBGROUP_SIZE": str(device.subgroup_size)} if source.mentions("SUBGROUP_SIZE") else {}
+        defines: dict[str, str | None] = {}
+        if source.mentions("SUBGROUP_SIZE"):
+            defines["SUBGROUP_SIZE"] = str(device.subgroup_size)
         for name in list(constants):
             default = name in self._defaults and name not in _LOCAL_SIZES and source.mentions(name)
             if not source.has_constant(name) and (default or source.has_macro(name)):
-                value = constants.pop(name)
-                defines[name] = str(int(value) if isinstance(value, bool | np.bool_) else value)
+                defines[name] = source.macro_text(name, constants.pop(name))
         modules, key = self._modules, repr(sorted(defines.items()))
         if key not in modules:
             modules[key] = Module(compile_glsl(source, defines))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import weakref
 from collections import defaultdict, deque
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -45,29 +46,19 @@ class Block(NamedTuple):
 class Storage:
     """A range of a block, which returns to its pool with the last reference."""
 
-    __slots__ = ("__weakref__", "_lease", "address", "buffer", "device", "offset")
+    __slots__ = ("__weakref__", "_end", "address", "block", "buffer", "device", "offset", "pristine")
 
-    def __init__(self, pool: Pool, block: Block, start: int, size: int, margin: int) -> None:
-        self._lease = (pool, block, start, size)
-        self.device = pool.device
-        self.buffer = block.buffer
-        self.offset = block.lead + start + margin
+    def __init__(self, device: Device, block: Block, start: int, size: int, margin: int) -> None:
+        self.device, self.block, self.buffer = device, block, block.buffer
+        self.offset, self._end = block.lead + start + margin, block.lead + start + size
         self.address = block.address + self.offset
-
-    def __del__(self) -> None:
-        # The collector may run this in any thread, even in the middle of allocate(), so it only leaves a note.
-        self._lease[0].returned.append(self._lease[1:])
-
-    @property
-    def block(self) -> Block:
-        return self._lease[1]
+        self.pristine: Any = None  # the Array that a recording restores this from before each run
 
     @property
     def mapped(self) -> np.ndarray:
         """The bytes as the host sees them, for storage from the host pool."""
-        _, block, start, size = self._lease
-        assert block.mapped is not None
-        return block.mapped[self.offset : block.lead + start + size]
+        assert self.block.mapped is not None
+        return self.block.mapped[self.offset : self._end]
 
 
 def _size_class(size: int) -> int:
@@ -82,7 +73,10 @@ class Pool:
 
     def __init__(self, device: Device, host: bool) -> None:
         self.device = device
-        self.returned: deque[tuple[Block, int, int]] = deque()
+        # The collector may free a storage in any thread, even in the middle of allocate(), so that only leaves a note.
+        # No Python code runs to do so: it would swallow a Ctrl-C.
+        self._returned: deque[weakref.ref[Storage]] = deque()
+        self._leases: dict[weakref.ref[Storage], tuple[Block, int, int]] = {}
         self._host = host
         self.exportable = not host and device.family == "nvidia" and "VK_KHR_external_memory_fd" in device.features
         self._free: defaultdict[int, list[tuple[Block, int]]] = defaultdict(list)
@@ -109,8 +103,10 @@ class Pool:
         with self.device.lock:
             self._take_back()
             block, start = self._free[size].pop() if self._free[size] else self._carve(size)
+            storage = Storage(self.device, block, start, size, margin)
+            self._leases[weakref.ref(storage, self._returned.append)] = block, start, size
             self._used += size
-            return Storage(self, block, start, size, margin)
+            return storage
 
     def usage(self) -> tuple[int, int]:
         """Bytes in use, and bytes kept for reuse."""
@@ -118,17 +114,22 @@ class Pool:
         return self._used, self._reserved - self._used
 
     def trim(self) -> None:
-        """Frees every cached large block. Slabs stay."""
+        """Frees every block that nothing is using."""
         with self.device.lock:
             self._take_back()
             self.device.queue.drain()
             self.device.queue.collect()
-            for size in [size for size in self._free if size > _LARGEST_IN_SLAB]:
-                for block, _ in self._free.pop(size):
-                    block.mappings.clear()
-                    self.device.destroy("Buffer", block.buffer)
-                    self.device.destroy("Memory", block.memory)
-                    self._reserved -= block.size
+            busy = {id(block) for block, _, _ in self._leases.values()}
+            idle = {id(block): block for spares in self._free.values() for block, _ in spares if id(block) not in busy}
+            for spares in self._free.values():
+                spares[:] = [spare for spare in spares if id(spare[0]) in busy]
+            if id(self._slab) in idle:
+                self._slab = None
+            for block in idle.values():
+                block.mappings.clear()
+                self.device.destroy("Buffer", block.buffer)
+                self.device.destroy("Memory", block.memory)
+                self._reserved -= block.size
 
     def memory_for(self, needs: Handle, owner: object = None, chain: Handle = NULL) -> Handle:
         """A VkDeviceMemory of its own that meets a VkMemoryRequirements."""
@@ -152,8 +153,8 @@ class Pool:
         return self.device.adopt("Memory", memory[0], owner)
 
     def _take_back(self) -> None:
-        while self.returned:
-            block, start, size = self.returned.popleft()
+        while self._returned:
+            block, start, size = self._leases.pop(self._returned.popleft())
             self._free[size].append((block, start))
             self._used -= size
 

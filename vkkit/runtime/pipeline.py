@@ -40,6 +40,23 @@ _FEATURES = {
     6033: "shaderBufferFloat32AtomicAdd",
     6034: "shaderBufferFloat64AtomicAdd",
 }
+_CORE_EXTENSIONS = {
+    "SPV_EXT_descriptor_indexing",
+    *(f"SPV_KHR_{name}" for name in ("16bit_storage", "8bit_storage", "integer_dot_product", "non_semantic_info")),
+    *(f"SPV_KHR_{name}" for name in ("physical_storage_buffer", "storage_buffer_storage_class", "vulkan_memory_model")),
+}
+# SPIR-V extensions whose Vulkan extension has another name than theirs.
+_VULKAN_NAMES = {
+    "SPV_EXT_shader_atomic_float16_add": "VK_EXT_shader_atomic_float2",
+    "SPV_EXT_shader_atomic_float_add": "VK_EXT_shader_atomic_float",
+    "SPV_EXT_shader_atomic_float_min_max": "VK_EXT_shader_atomic_float2",
+    "SPV_KHR_bfloat16": "VK_KHR_shader_bfloat16",
+    "SPV_KHR_maximal_reconvergence": "VK_KHR_shader_maximal_reconvergence",
+    "SPV_KHR_shader_ballot": "VK_EXT_shader_subgroup_ballot",
+    "SPV_KHR_subgroup_rotate": "VK_KHR_shader_subgroup_rotate",
+    "SPV_KHR_subgroup_vote": "VK_EXT_shader_subgroup_vote",
+    "SPV_NV_tensor_addressing": "VK_NV_cooperative_matrix2",
+}
 
 
 class Pipeline:
@@ -73,6 +90,9 @@ class Pipeline:
         device, limits = self.device, self.device.limits
         for capability in module.capabilities & _FEATURES.keys():
             device.require(_FEATURES[capability], self.name)
+        for extension in module.extensions - _CORE_EXTENSIONS:  # a driver may crash on one that it does not know
+            if _VULKAN_NAMES.get(extension, "VK" + extension[3:]) not in device.features:
+                raise UnsupportedError(f"{self.name} uses {extension}, which is not available on {device.name}.")
         if checked:
             device.require("pipelineRobustness", "checked=True")
             device.require("robustBufferAccess2", "checked=True")
@@ -156,6 +176,8 @@ class Pipeline:
             stage=stage,
             layout=self.layout,
         )
+        if device.software:
+            device.queue.drain()  # lavapipe would wait inside the call, where Ctrl-C cannot reach
         handle = ffi.new("VkPipeline*")
         vk.check(lib.vkCreateComputePipelines(device.handle, NULL, 1, info, NULL, handle), f"Building {self.name}")
         self.handle = device.adopt("Pipeline", handle[0], self)

@@ -68,13 +68,12 @@ class Queue:
             self._signal[0] = ticket = next(self._tickets)
             self._submission.pCommandBuffers = encoder.handles
             try:
-                result = lib.vkQueueSubmit(self._handle, 1, self._submission, NULL)
+                self._check(lib.vkQueueSubmit(self._handle, 1, self._submission, NULL))
+                self._latest = encoder.ticket = ticket
             except KeyboardInterrupt:
                 # It may or may not have gone in. An empty submission with a later ticket covers both cases.
                 encoder.ticket = self.submit([])
                 raise
-            self._check(result)
-            self._latest = encoder.ticket = ticket
             if self.abandoned or self._doomed:
                 self.collect()
             instance.raise_messages()

@@ -61,6 +61,7 @@ class Recording:
             if upload.storage in written:
                 pristine = allocate(upload.device, upload.full_shape, upload.dtype)
                 upload.device.queue.submit([Copy(upload, pristine)])
+                upload.storage.pristine = pristine
                 resets.append(Copy(pristine, upload))
         return resets
 

@@ -5,6 +5,8 @@ import re
 from collections.abc import Mapping
 from pathlib import Path
 
+import numpy as np
+
 _PACKAGE = Path(__file__).resolve().parents[1]
 # A wheel carries the shaders inside the package; a checkout has them beside it.
 SHADERS = _PACKAGE / "shaders" if (_PACKAGE / "shaders").is_dir() else _PACKAGE.parent / "shaders"
@@ -28,6 +30,7 @@ class Source:
     def __init__(self, origin: str | Path, label: str, folder: Path) -> None:
         self.lines: list[tuple[str, int, str]] = []  # file, line number, code without comments
         self._stamps: dict[str, tuple[int, int, int] | None] = {}
+        self._once: set[Path] = set()
         if isinstance(origin, Path):
             self._splice(self._read(origin), label, folder, (origin,))
         else:
@@ -49,10 +52,25 @@ class Source:
         return name in self._constants
 
     def has_macro(self, name: str) -> bool:
-        """Whether it defines or tests the name, or uses it and it looks like a macro."""
-        return name in self._macros or (name.isupper() and name in self._words)
+        """Whether it defines or tests the name, or uses it undeclared and it looks like a macro."""
+        declared = re.search(rf"\bconst\s+\w+\s+{re.escape(name)}\b", self.text)
+        return name in self._macros or (name.isupper() and name in self._words and not declared)
 
-    def without_defaults(self, defines: Mapping[str, str]) -> str:
+    def macro_text(self, name: str, value: object) -> str | None:
+        """A value as this shader would have written it. None leaves the macro undefined."""
+        default = re.search(rf"#[ \t]*define[ \t]+{name}\b[ \t(]*([\w.+-]*)", self.text)
+        written = default[1] if default else ""
+        if isinstance(value, bool | np.bool_):
+            # `#ifndef X`, `#define X 0` only gives X a default. Any other such test asks whether it is on.
+            tests = r"ifdef|if.*defined|elif.*defined" + "|ifndef" * (not written)
+            if not value and re.search(rf"#\s*(?:{tests})[\s(]+{name}\b", self.text):
+                return None
+            return str(bool(value)).lower() if written in ("true", "false") else str(int(value))
+        if isinstance(value, int | np.integer) and re.fullmatch(r"[+-]?(\d+\.|\.\d|\d+e)[\d.e+-]*f?", written):
+            return str(float(value))
+        return str(value) + "u" * bool(isinstance(value, int | np.integer) and re.fullmatch(r"\d+[uU]", written))
+
+    def without_defaults(self, defines: Mapping[str, str | None]) -> str:
         """The text less its own `#define`s of these names, which would clash with the ones that are passed in."""
         if not defines:
             return self.text
@@ -68,8 +86,11 @@ class Source:
         text = _COMMENT.sub(lambda match: match[1] or " " + "\n" * match[0].count("\n"), re.sub("\r\n?", "\n", text))
         for number, code in enumerate(text.split("\n"), 1):
             include = _INCLUDE.match(code)
-            if include is None:
+            if parents and re.match(r"\s*#\s*pragma\s+once\b", code):
+                self._once.add(parents[-1])
+            elif include is None:
                 self.lines.append((label, number, code))
+            if include is None:
                 continue
             beside, shipped = (folder / include[1]).resolve(), SHADERS / include[1]
             if not beside.is_file() and not (parents and parents[-1].is_relative_to(SHADERS)):
@@ -78,5 +99,5 @@ class Source:
             if not path.is_file():
                 # Left to the compiler, since the line may be in a branch that is switched off.
                 self.lines.append((label, number, f'#error "cannot find the include {include[1]}"'))
-            elif path not in parents:
+            elif path not in parents and path not in self._once:
                 self._splice(self._read(path), include[1], path.parent, (*parents, path))

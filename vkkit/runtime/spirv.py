@@ -14,14 +14,14 @@ import numpy as np
 from vkkit.errors import UnsupportedError
 
 # Opcodes, decorations and storage classes, as the SPIR-V specification numbers them.
-_NAME, _MEMBER_NAME, _MODE, _CAPABILITY, _VARIABLE = 5, 6, 16, 17, 59
+_NAME, _MEMBER_NAME, _EXTENSION, _MODE, _CAPABILITY, _VARIABLE = 5, 6, 10, 16, 17, 59
 _DECORATE, _MEMBER_DECORATE, _MODE_ID = 71, 72, 331
 _BOOL, _INT, _FLOAT, _VECTOR, _MATRIX, _IMAGE, _SAMPLED_IMAGE = 20, 21, 22, 23, 24, 25, 27
 _ARRAY, _RUNTIME_ARRAY, _STRUCT, _POINTER, _FUNCTION = 28, 29, 30, 32, 54
 _TRUE, _FALSE, _SCALAR, _COMPOSITE, _CONSTANT_OP = (41, 48), (42, 49), (43, 50), (44, 51), 52
 _SPEC_ID, _ROW_MAJOR, _ARRAY_STRIDE, _MATRIX_STRIDE, _NON_WRITABLE, _BINDING, _SET, _OFFSET = 1, 4, 6, 7, 24, 33, 34, 35
 _OPAQUE, _UNIFORM, _WORKGROUP, _PUSH_CONSTANT, _STORAGE_BUFFER, _BLOCK = 0, 2, 4, 9, 12, 2
-_EXTRACT, _LOCAL_SIZE, _LOCAL_SIZE_ID = 81, 17, 38
+_SHUFFLE, _EXTRACT, _LOCAL_SIZE, _LOCAL_SIZE_ID = 79, 81, 17, 38
 
 
 def _divide(a: int, b: int) -> int:
@@ -61,6 +61,15 @@ class Type:
         last = sum((size - 1) * stride for size, stride in zip(self.shape, self.strides, strict=True))
         return last + (self.scalar.itemsize if self.scalar is not None else max(ends, default=0))
 
+    def scalars(self, at: int = 0) -> Iterator[tuple[int, np.dtype]]:
+        """The offset and type of each number in it. An array without a size counts as one element."""
+        for index in np.ndindex(*(size or 1 for size in self.shape)):
+            start = at + sum(map(operator.mul, index, self.strides))
+            if self.scalar is not None:
+                yield start, self.scalar
+            for offset, member in self.members.values():
+                yield from member.scalars(start + offset)
+
     def leaves(self) -> Iterator[Type]:
         if self.scalar is not None:
             yield self
@@ -87,6 +96,7 @@ class Module:
     def __init__(self, code: bytes) -> None:
         self.code = code
         self.capabilities: set[int] = set()
+        self.extensions: set[str] = set()
         self.names: dict[int, str] = {}
         self._member_names: dict[tuple[int, int], str] = {}
         self._marks: defaultdict[int | tuple[int, int], dict[int, int]] = defaultdict(dict)  # decorations
@@ -102,6 +112,8 @@ class Module:
     def _note(self, opcode: int, operands: tuple[int, ...]) -> None:
         if opcode == _CAPABILITY:
             self.capabilities.add(operands[0])
+        elif opcode == _EXTENSION:
+            self.extensions.add(_text(operands))
         elif opcode == _NAME:
             self.names[operands[0]] = _text(operands[1:])
         elif opcode == _MEMBER_NAME:
@@ -214,6 +226,8 @@ class Module:
             return operands[0] - (operands[0] >> 31 << 32)
         if opcode in _COMPOSITE:
             return [self._value(part, values) for part in operands]
+        if operands[0] == _SHUFFLE:
+            return [(self._value(operands[1], values) + self._value(operands[2], values))[i] for i in operands[3:]]
         if operands[0] == _EXTRACT:
             return self._value(operands[1], values)[operands[2]]
         return _OPERATIONS[operands[0]](*(self._value(part, values) for part in operands[1:]))

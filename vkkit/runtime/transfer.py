@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import os
-import threading
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -25,13 +24,18 @@ def _copy(target: np.ndarray, source: np.ndarray) -> None:
     if len(source) < 4 << 20:
         target[:] = source
     else:
-        list(_workers.map(np.copyto, np.array_split(target, _THREADS), np.array_split(source, _THREADS)))
+        pairs = zip(np.array_split(target, _THREADS), np.array_split(source, _THREADS), strict=True)
+        copies = [_workers.submit(np.copyto, *pair) for pair in pairs]
+        try:
+            for copy in copies:
+                copy.result()
+        finally:
+            wait(copies)  # even after Ctrl-C, none may go on writing to a chunk that is about to be reused
 
 
 class Staging:
     def __init__(self, device: Device) -> None:
         self._device = device
-        self._lock = threading.Lock()
 
     def upload(self, data: np.ndarray, target: Storage) -> None:
         """Starts copying a row of bytes. `data` may change as soon as this returns."""
@@ -40,14 +44,23 @@ class Staging:
             if len(data):
                 queue.submit([Update(Span(target, len(data)), data.tobytes())])
             return
-        with self._lock:
-            chunks, tickets = self._chunks(len(data)), [0, 0]
+        with self._device.lock:
+            chunks = self._chunks(len(data))
             queue.drain()  # an earlier transfer, even an interrupted one, may still be using this memory
-            for turn, start in enumerate(range(0, len(data), CHUNK_BYTES)):
-                part, chunk = data[start : start + CHUNK_BYTES], chunks[turn % 2]
-                queue.drain(tickets[turn % 2])
-                _copy(chunk.mapped[: len(part)], part)
-                tickets[turn % 2] = queue.submit([Copy(Span(chunk, len(part)), Span(target, len(part), start))])
+            try:
+                self._send(data, chunks, target)
+            except KeyboardInterrupt:  # better a moment late than an array of half old and half new values
+                queue.drain()
+                self._send(data, chunks, target)
+                raise
+
+    def _send(self, data: np.ndarray, chunks: list[Storage], target: Storage) -> None:
+        queue, tickets = self._device.queue, [0, 0]
+        for turn, start in enumerate(range(0, len(data), CHUNK_BYTES)):
+            part, chunk = data[start : start + CHUNK_BYTES], chunks[turn % 2]
+            queue.drain(tickets[turn % 2])
+            _copy(chunk.mapped[: len(part)], part)
+            tickets[turn % 2] = queue.submit([Copy(Span(chunk, len(part)), Span(target, len(part), start))])
 
     def download(self, source: Span) -> np.ndarray:
         """The bytes, once all work issued so far has finished."""
@@ -57,7 +70,7 @@ class Staging:
         if not parts:
             queue.wait()
             return data
-        with self._lock:
+        with self._device.lock:
             chunks = self._chunks(len(data))
 
             def fetch(turn: int) -> int:

@@ -33,11 +33,15 @@ def _first(wrong: np.ndarray) -> tuple[int, ...]:
     return tuple(map(int, np.unravel_index(np.argmax(wrong), wrong.shape)))
 
 
+def is_list_of_arrays(value: Any) -> bool:
+    return isinstance(value, list) and bool(value) and isinstance(value[0], Array)
+
+
 def to_host(value: Any) -> Any:
     """The same structure, with NumPy arrays in place of Arrays."""
     if isinstance(value, Array):
         return value.numpy()
-    if isinstance(value, tuple):
+    if isinstance(value, tuple) or is_list_of_arrays(value):
         parts = map(to_host, value)
         return value._make(parts) if hasattr(value, "_make") else tuple(parts)
     if isinstance(value, dict):
@@ -60,6 +64,12 @@ def compare(got: Any, expected: Any, rtol: Any = None, atol: Any = None, output:
 
     `rtol` defaults by the width of the float; `atol` to `rtol` times the median magnitude of what is expected.
     """
+    if isinstance(got, dict):
+        if not isinstance(expected, dict) or got.keys() != expected.keys():
+            raise Mismatch(f"The stage returned {', '.join(map(str, got))}, but its reference did not.")
+        for name in got:
+            compare(got[name], expected[name], rtol, atol, str(name))
+        return
     if isinstance(got, tuple):
         if not isinstance(expected, tuple | list) or len(got) != len(expected):
             raise Mismatch(f"The stage returned {len(got)} arrays, but its reference did not.")

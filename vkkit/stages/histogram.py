@@ -44,6 +44,11 @@ def _even_bins(dtype: np.dtype, bins: int, low: Any, high: Any, can_estimate: bo
     return edges, bounds(dtype, edges, limits, can_estimate)
 
 
+def _number(value: Any) -> Any:
+    """Python's own numbers stay as they are: NumPy compares them with less precision than its own."""
+    return np.asarray(value)[()] if isinstance(value, Array | np.ndarray) else value
+
+
 def _bins(x: Array, bins: Any, range: Any) -> tuple[np.ndarray, Bounds | None]:
     can_estimate = x.dtype != np.float64 or "shaderFloat64" in x.device.features
     if isinstance(bins, str):
@@ -66,7 +71,8 @@ def _bins(x: Array, bins: Any, range: Any) -> tuple[np.ndarray, Bounds | None]:
         range = extremes if len(extremes) else (0, 1)
     if np.shape(range) != (2,):
         raise ValueError(f"range is (low, high); got {range!r}.")
-    low, high = range.numpy() if isinstance(range, Array) else range
+    ends = range.numpy() if isinstance(range, Array) else range
+    low, high = map(_number, ends)
     return _even_bins(x.dtype, number, low, high, can_estimate)
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from vkkit.errors import UnsupportedError
 from vkkit.runtime import selection
-from vkkit.runtime.array import Array, array, host_array
+from vkkit.runtime.array import Array, array
 
 MAX_LENGTH = 1 << 31  # shaders index with 32 bits, and round a length up to whole tiles
 
@@ -62,8 +62,8 @@ def rendering_input(data: Any, what: str, keep: tuple[type, ...] = ()) -> Array:
         if data.dtype not in (np.float32, *keep):
             raise TypeError(f"{what} is {data.dtype} on the device, but must be float32. Upload it as that.")
         return data
-    values = host_array(data)
+    values = np.asanyarray(data)
     if values.dtype.kind not in "biuf":
         raise TypeError(f"{what} must be real numbers, not {values.dtype}.")
     with np.errstate(over="ignore"):
-        return array(values, None if values.dtype in keep else np.float32)
+        return array(values, None if values.dtype.type in keep else np.float32)

@@ -5,7 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from vkkit.runtime.array import Array, empty
+from vkkit.runtime.array import Array, empty, fault_flag
+from vkkit.runtime.kernel import shader
 from vkkit.stages import sort_passes
 from vkkit.stages.inputs import require_numbers
 from vkkit.stages.scan import LOOKBACK
@@ -115,6 +116,9 @@ def sort_pairs(keys: Array, values: Array, descending: bool = False, bits: Bits 
         raise ValueError(f"sort_pairs needs a value for each key; got {keys.full_shape} and {values.full_shape}.")
     if keys.device_count is None and keys.ndim:
         keys = keys.with_count(values.device_count)
+    elif values.device_count is not None and values.count.storage is not keys.count.storage:
+        fault = fault_flag(ValueError, "sort_pairs: on the device, there were fewer values than keys.")
+        shader("sort/enough_values")(keys=keys.count, values=values.count, fault=fault, groups=1)
     if values.ndim == 1 and values.dtype.itemsize in (1, 2, 4, 8):
         return Pairs(*_sort(keys, values, False, descending, bits, config, keep_keys=True))
     ordered, indices = _sort(keys, None, True, descending, bits, config, keep_keys=True)  # wide rows move only once

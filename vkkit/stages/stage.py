@@ -4,14 +4,14 @@ import functools
 import inspect
 import math
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
-from contextvars import ContextVar
+from contextvars import ContextVar, copy_context
 from dataclasses import dataclass, field
 from inspect import BoundArguments
 from typing import Any, Generic, TypeVar
 
 import numpy as np
 
+import vkkit
 from vkkit.runtime import selection, stream
 from vkkit.runtime.array import Array, asarray, received
 from vkkit.runtime.device import Device
@@ -49,10 +49,10 @@ def _looks_like_array(value: Any) -> bool:
 
 
 def arrays_in(value: Any) -> Iterator[Array]:
-    """The Arrays in a value, or in its tuples and dicts."""
+    """The Arrays in a value, or in its tuples, lists and dicts."""
     if isinstance(value, Array):
         yield value
-    elif isinstance(value, tuple | dict):
+    elif isinstance(value, tuple | dict) or checking.is_list_of_arrays(value):
         for part in value.values() if isinstance(value, dict) else value:
             yield from arrays_in(part)
 
@@ -72,6 +72,9 @@ class Stage(Generic[Result]):
     ) -> None:
         functools.update_wrapper(self, function)
         self.function, self.name, self.reference, self.search = function, function.__name__, reference, space
+        # What its tuned defaults are stored under. A user's own `scan` must not take the place of vkkit's.
+        namesake = self.name in vkkit.__all__ and not str(function.__module__).startswith("vkkit.")
+        self.key = f"{self.name} (own)" if namesake else self.name
         self.space = next(iter(space.grids.values()))
         self.variants = {name: grid for name, grid in space.grids.items() if name is not None}
         self._check, self._prepare, self._prefer, self._family = check, prepare, prefer, family
@@ -97,10 +100,13 @@ class Stage(Generic[Result]):
         except TypeError as error:
             raise TypeError(f"{self.name}({', '.join(self._signature.parameters)}): {error}") from None
         bound.apply_defaults()
+        copy_context().run(self._upload, bound)
+        return bound
+
+    def _upload(self, bound: BoundArguments) -> None:
         with selection.using(self.device(bound)):
             bound.arguments.update({name: received(value) for name, value in bound.arguments.items()})
             self._prepare(bound.arguments)
-        return bound
 
     def device(self, bound: BoundArguments) -> Device:
         return selection.device_of([array.device for array in arrays_in(bound.arguments)])
@@ -109,7 +115,7 @@ class Stage(Generic[Result]):
         arrays = list(arrays_in(bound.arguments))
         size = max((math.prod(array.full_shape) for array in arrays), default=0)
         dtypes = tuple(_dtype_name(array.dtype) for array in arrays)
-        return tuned.Problem(self.device(bound).name, self.name, dtypes, max(size.bit_length() - 1, 0))
+        return tuned.Problem(self.device(bound).name, self.key, dtypes, max(size.bit_length() - 1, 0))
 
     def resolve(self, bound: BoundArguments, *given: Mapping[str, Any] | None) -> Config:
         """The whole config of a call: what is given, over what was applied, over what vkkit ships."""
@@ -128,11 +134,16 @@ class Stage(Generic[Result]):
         return self.search.resolve(defaults, [config for config in given if config])
 
     def run(self, bound: BoundArguments, config: Mapping[str, Any] | None) -> Result:
+        # In a context of its own, so that a Ctrl-C at any point cannot leave its batch open for later calls.
+        return copy_context().run(self._run, bound, config)
+
+    def _run(self, bound: BoundArguments, config: Mapping[str, Any] | None) -> Result:
         inherited = self._inherited()
         whole = self.resolve(bound, config, inherited)
         own = {key: value for key, value in whole.items() if "." not in key}
         dotted = _Dotted({key: value for key, value in whole.items() if "." in key})
-        with stream.batched(self.name), selection.using(self.device(bound)), _passing(dotted):
+        _dotted.set(dotted)
+        with stream.batched(self.name), selection.using(self.device(bound)):
             result = self.function(*bound.args, **bound.kwargs, config=own)
         has_work = all(array.nbytes for array in arrays_in(bound.arguments))
         for key in {**(config or {}), **inherited}:
@@ -170,15 +181,6 @@ class Stage(Generic[Result]):
 
 
 _dtype_name = functools.cache(str)  # NumPy takes microseconds to name a type
-
-
-@contextmanager
-def _passing(dotted: _Dotted) -> Iterator[None]:
-    token = _dotted.set(dotted)
-    try:
-        yield
-    finally:
-        _dotted.reset(token)
 
 
 def stage(

@@ -58,18 +58,25 @@ def _user_folder() -> str:
     return platformdirs.user_config_dir("vkkit")
 
 
+def _frozen(value: Any) -> Any:
+    """JSON has no tuples."""
+    return tuple(map(_frozen, value)) if isinstance(value, list) else value
+
+
 def _parse(path: str) -> dict[Problem, dict[str, Any]]:
     try:
         stored = json.loads(Path(path).read_text("utf-8-sig"))
         if stored["format"] > FORMAT:
             raise Error(f"{path} was written by a newer vkkit (format {stored['format']}). Upgrade to use it.")
         return {
-            Problem(one["device"], one["stage"], tuple(one["dtypes"]), one["size_bits"]): dict(one["config"])
+            Problem(one["device"], one["stage"], tuple(one["dtypes"]), one["size_bits"]): {
+                key: _frozen(value) for key, value in one["config"].items()
+            }
             for one in stored["tuned"]
         }
     except FileNotFoundError:
         return {}
-    except (OSError, ValueError, KeyError, TypeError) as error:
+    except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
         raise Error(f"The tuned defaults in {path} cannot be read ({error!r}). Mend or delete the file.") from error
 
 

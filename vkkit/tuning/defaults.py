@@ -5,7 +5,7 @@ from typing import NamedTuple
 from vkkit.runtime import selection
 from vkkit.stages import tuned as file
 from vkkit.stages.stage import Stage
-from vkkit.tuning.results import Config, frozen
+from vkkit.tuning.results import Config
 from vkkit.tuning.sweep import Sweep
 
 
@@ -20,7 +20,8 @@ class Tuned(NamedTuple):
 
 
 def _problem(sweep: Sweep) -> file.Problem:
-    return file.Problem(sweep.device, sweep.stage, tuple(sweep.problem["dtypes"]), sweep.problem["size_bits"])
+    stage = sweep.problem.get("stage", sweep.stage)
+    return file.Problem(sweep.device, stage, tuple(sweep.problem["dtypes"]), sweep.problem["size_bits"])
 
 
 def apply(sweep: Sweep) -> Tuned:
@@ -36,7 +37,7 @@ def apply(sweep: Sweep) -> Tuned:
 
 def tuned() -> list[Tuned]:
     """Every default that `sweep.apply()` has stored."""
-    return [Tuned(*problem, frozen(config)) for problem, config in file.applied().items()]
+    return [Tuned(*problem, dict(config)) for problem, config in file.applied().items()]
 
 
 def reset_tuned(which: Stage | str | Sweep | Tuned | None = None) -> list[Tuned]:
@@ -45,7 +46,7 @@ def reset_tuned(which: Stage | str | Sweep | Tuned | None = None) -> list[Tuned]
         problem = _problem(which) if isinstance(which, Sweep) else which[:4]
         removed = [entry for entry in tuned() if entry[:4] == problem]
     elif isinstance(which, Stage | str | None):
-        removed = [entry for entry in tuned() if which is None or entry.stage == getattr(which, "name", which)]
+        removed = [entry for entry in tuned() if which is None or entry.stage == getattr(which, "key", which)]
     else:
         raise TypeError(f"reset_tuned takes a stage, its name, a sweep or an entry of tuned(); got {which!r}.")
     if removed:

@@ -99,6 +99,7 @@ class Tuner:
             "problem": {
                 "inputs": workload.description,
                 "hash": inputs,
+                "stage": problem.stage,
                 "dtypes": problem.dtypes,
                 "size_bits": problem.size_bits,
             },

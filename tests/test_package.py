@@ -1,0 +1,117 @@
+"""The package as a whole: its layers, its exports, its self-check, its wheel and the examples in its docs."""
+
+import ast
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from helpers import run_python
+
+import vkkit
+from vkkit.stages.stage import Stage
+
+ROOT = Path(__file__).parents[1]
+LAYERS = ["errors", "runtime", "scene", "stages", "tuning", "views"]
+ONLY_IN = {"vulkan": "runtime", "matplotlib": "views", "ipywidgets": "views", "anywidget": "views"}
+PAGES = [
+    page for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))] if "```python" in page.read_text("utf-8")
+]
+
+
+def imported(nodes):
+    for node in nodes:
+        if isinstance(node, ast.Import):
+            yield from (alias.name.split(".") for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            yield node.module.split(".")
+
+
+def test_imports_point_one_way():
+    for layer in LAYERS[1:]:
+        for path in (ROOT / "vkkit" / layer).glob("*.py"):
+            tree = ast.parse(path.read_text("utf-8"))
+            for package, *_ in imported(ast.walk(tree)):
+                assert ONLY_IN.get(package, layer) == layer, f"{path} imports {package}"
+            # A method that returns a picture may reach up to the views, but only once it is called.
+            at_once = list(imported(tree.body))
+            for name in imported(ast.walk(tree)):
+                if name[0] == "vkkit" and name[1:2] and name[1] in LAYERS and (name[1] != "views" or name in at_once):
+                    assert LAYERS.index(name[1]) <= LAYERS.index(layer), f"{path} imports {'.'.join(name)}"
+
+
+def test_importing_loads_neither_vulkan_nor_matplotlib():
+    code = "import sys, vkkit; vkkit.load_sweep, vkkit.Camera, vkkit.load_splats; print(*sys.modules)"
+    assert not {"vulkan", "matplotlib", "ipywidgets"} & set(run_python(code).split())
+
+
+def test_every_export_loads_and_is_in_the_reference():
+    reference = (ROOT / "docs/api.md").read_text("utf-8")
+    for name in vkkit.__all__:
+        assert getattr(vkkit, name).__doc__
+        assert re.search(rf"`{name}[`(]", reference), name
+
+
+def self_check(**environment):
+    command = [sys.executable, "-m", "vkkit"]
+    return subprocess.run(command, env=os.environ | environment, capture_output=True, text=True, timeout=300)
+
+
+def test_the_self_check_covers_every_stage():
+    done = self_check()
+    assert done.returncode == 0, done.stdout + done.stderr
+    stages = {name for name in vkkit.__all__ if isinstance(getattr(vkkit, name), Stage)}
+    assert set(re.findall(r"(\w+) +[\d.]+ s  ok", done.stdout)) == stages
+
+
+@pytest.mark.parametrize(
+    ("environment", "advice"),
+    [
+        ({"VK_LOADER_DRIVERS_DISABLE": "*"}, "Install your GPU's driver"),
+        ({"VKKIT_SHADERC": "/none"}, "Install shaderc"),
+    ],
+)
+def test_the_self_check_explains_a_broken_set_up(environment, advice):
+    done = self_check(**environment)
+    assert (done.returncode, done.stderr) == (1, "")
+    assert advice in done.stdout
+
+
+def test_an_nvidia_card_without_its_driver_is_explained(monkeypatch):
+    from vkkit.runtime import selection
+
+    monkeypatch.setattr(selection, "devices", list)
+    monkeypatch.setattr(Path, "exists", lambda path: path.name == "nvidiactl")
+    assert "libEGL.so.1" in selection.driver_hint()
+
+
+def test_the_wheel_runs_away_from_the_checkout(tmp_path):
+    pytest.importorskip("hatchling")
+    pip = [sys.executable, "-m", "pip", "--quiet"]
+    subprocess.run([*pip, "wheel", "--no-deps", "--no-build-isolation", "-w", tmp_path, ROOT], check=True)
+    (wheel,) = tmp_path.glob("*.whl")
+    subprocess.run([*pip, "install", "--no-deps", "--no-index", "--target", tmp_path / "site", wheel], check=True)
+    code = f"""if True:
+        import os, sys
+        os.chdir({str(tmp_path)!r})
+        sys.path[0] = os.path.abspath("site")
+        import numpy as np, vkkit, vkkit.views.viewer
+        from vkkit.runtime.source import SHADERS
+        points = np.random.default_rng(0).random((5000, 3))
+        assert vkkit.check(vkkit.depth_sort, points, vkkit.Camera.frame(points).view_proj)
+        sweep = vkkit.tune(vkkit.scan, points, space={{"local_size": [64, 128], "items": [8]}})
+        assert [result.status for result in sweep.results] == ["ok", "ok"]
+        print(SHADERS)"""
+    assert str(tmp_path / "site/vkkit/shaders") in run_python(code)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_the_examples_in_the_docs_run(page, tmp_path, monkeypatch):
+    pytest.importorskip("ipywidgets")
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "data").symlink_to(ROOT / "data")
+    namespace = {"__name__": "__main__"}
+    for block in re.findall(r"^```python\n(.*?)^```", page.read_text("utf-8"), re.DOTALL | re.MULTILINE):
+        exec(compile(block, page.name, "exec"), namespace)
