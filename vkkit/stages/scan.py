@@ -14,7 +14,7 @@ from vkkit.stages.space import Config, pick
 from vkkit.stages.stage import stage, uploads
 
 _UFUNCS: dict[str, np.ufunc] = {"sum": np.add, "min": np.minimum, "max": np.maximum}
-_GRID = {"local_size": [64, 128, 256, 512, 1024], "items": [8, 16, 32, 64, 128, 256]}
+_GRID = {"local_size": [64, 128, 256, 512, 1024], "items": [8, 16, 28, 64, 128, 256]}
 LOOKBACK = {"polls": 64, "ticket": True, "force_fallback": False}  # see shaders/lib/lookback.glsl
 
 
