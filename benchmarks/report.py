@@ -33,7 +33,7 @@ def tables(results: dict[str, Any]) -> dict[str, str]:
                 *(_figure(row[key]) for key in ("ms", "wall_ms")),
                 row["peer"],
                 _figure(row["peer_ms"]),
-                f"**{row['ratio']:.2f}, short**" if _is_short(row) else f"{row['ratio']:.2f}",
+                f"**{row['ratio']:.3f}, short**" if _is_short(row) else f"{row['ratio']:.2f}",
                 f"{row['required'] or ''}",
             ]
             for row in results["rows"]
@@ -54,7 +54,7 @@ def page(text: str, results: dict[str, Any]) -> str:
 
 def chart(results: dict[str, Any]) -> Any:
     """The rows that have an aim of their own, rather than the floor for hard inputs."""
-    rows = [row for row in results["rows"] if (row["required"] or 0) > 0.5 or row["required"] == 0.45][::-1]
+    rows = [row for row in results["rows"] if (row["required"] or 0) > 0.5 or row["name"].endswith("4096^3")][::-1]
     picture, axes = figure(size=(9, 1.2 + 0.27 * len(rows)))
     labels, ratios = [f"{row['name']} ({row['peer']})" for row in rows], [row["ratio"] for row in rows]
     axes.barh(labels, [ratio - 1 for ratio in ratios], left=1, color=[BLUE if ratio >= 1 else RED for ratio in ratios])

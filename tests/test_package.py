@@ -1,6 +1,7 @@
 """The package as a whole: its layers, its exports, its self-check, its wheel and the examples in its docs."""
 
 import ast
+import json
 import os
 import re
 import subprocess
@@ -53,6 +54,13 @@ def test_every_export_loads_and_is_in_the_reference():
     for name in vkkit.__all__:
         assert getattr(vkkit, name).__doc__
         assert re.search(rf"[` ]{name}[`(]", reference), name
+
+
+def test_the_published_figures_are_the_stored_ones():
+    from benchmarks import report
+
+    text = (ROOT / "docs/performance.md").read_text("utf-8")
+    assert report.page(text, json.loads((ROOT / "data/benchmarks/h100.json").read_text("utf-8"))) == text
 
 
 def self_check(**environment):

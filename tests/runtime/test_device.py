@@ -155,7 +155,7 @@ def test_an_interrupt_cannot_leave_a_stages_batch_open():
     assert stream.current.get() is None
 
 
-def test_a_cell_run_again_and_again_leaks_nothing(device, unguarded):
+def test_a_cell_run_a_thousand_times_leaks_nothing(device, unguarded):
     def cell():
         x = vkkit.array(np.arange(20_000, dtype=np.uint32))
         kernel = vkkit.kernel("layout(binding = 0) buffer X { uint x[]; }; void main() { x[0] = 0; }")
@@ -173,7 +173,7 @@ def test_a_cell_run_again_and_again_leaks_nothing(device, unguarded):
 
     cell()
     before = held()
-    for _ in range(60):
+    for _ in range(1000):
         cell()
     assert held() == before
 

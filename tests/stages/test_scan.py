@@ -48,6 +48,7 @@ def test_types_and_operators(rng, dtype, op):
 @pytest.mark.parametrize("dtype", ["int64", "float32"])
 def test_wide_and_float_values_cross_tiles(rng, dtype):
     checked(vkkit.scan, (rng.standard_normal(20_000) * 1e12).astype(dtype), config=SMALL)
+    checked(vkkit.scan, random_bits(rng, 2000, dtype), "min", config=SMALL)
 
 
 @pytest.mark.parametrize("dtype", INTEGERS[:4])

@@ -56,6 +56,11 @@ def test_default_tiles(rng, config):
     checked(vkkit.argsort, keys & 0x01010101, config=config)
 
 
+@pytest.mark.subgroups
+def test_wide_float_keys(rng):
+    assert_sorts(random_bits(rng, 1000, "float64"), CONFIGS["onesweep"], bits="auto")
+
+
 @pytest.mark.parametrize("dtype", ["bool", *INTEGERS, *FLOATS])
 def test_every_key_type(rng, dtype):
     assert_sorts(random_bits(rng, 9000, dtype), None)

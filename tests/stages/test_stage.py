@@ -1,10 +1,11 @@
 import json
 import os
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import checked
+from helpers import checked, run_python
 
 import vkkit
 from vkkit.stages import checking, tuned
@@ -166,3 +167,15 @@ def test_a_namesake_does_not_take_over_a_built_ins_default():
     vkkit.tune(scan, [1, 2]).apply()
     assert vkkit.scan([1, 2]).numpy().tolist() == [1, 3]
     assert (len(vkkit.reset_tuned(vkkit.scan)), len(vkkit.reset_tuned(scan))) == (0, 1)
+
+
+def test_processes_share_the_defaults_and_the_shader_cache(tmp_path):
+    code = """if True:
+        import os, vkkit
+        from vkkit.stages import tuned
+        assert vkkit.scan([1, 2]).numpy().tolist() == [1, 3]
+        for bits in range(20):
+            tuned.update({tuned.Problem("any", str(os.getpid()), (), bits): {"size": bits}})"""
+    with ThreadPoolExecutor(2) as pool:
+        list(pool.map(lambda _: run_python(code, VKKIT_CACHE_DIR=str(tmp_path / "cache")), range(2)))
+    assert len(vkkit.tuned()) == 40
