@@ -17,7 +17,7 @@ env: .conda/.installed
 	touch $@
 
 lab: env
-	PATH="$(BIN):$$PATH" jupyter lab --notebook-dir . notebooks/01_tour.ipynb
+	PATH="$(BIN):$$PATH" jupyter lab --allow-root --notebook-dir . notebooks/01_tour.ipynb
 
 test: lint test-python test-subgroups test-notebooks
 
@@ -42,7 +42,7 @@ test-browser: env
 
 # Runs the notebooks again and stores their pictures.
 pictures: env
-	PATH="$(BIN):$$PATH" TQDM_DISABLE=1 jupyter nbconvert --execute --inplace --ExecutePreprocessor.store_widget_state=False \
+	PATH="$(BIN):$$PATH" jupyter nbconvert --execute --inplace --ExecutePreprocessor.store_widget_state=False \
 		--ExecutePreprocessor.record_timing=False $(or $(NOTEBOOKS),notebooks/*.ipynb)
 
 benchmark: env
