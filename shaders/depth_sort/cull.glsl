@@ -89,7 +89,8 @@ void write_kept(uint start, uint next, Words keys, Words indices, uint key_bits)
     [[unroll]] for (uint i = 0u; i < items; i++) {
         Lanes votes = LANES_OF(subgroupBallot(depths[i] >= 0.0));
         uint place = next + count_lanes(votes & LANES_OF(gl_SubgroupLtMask));
-        if (depths[i] >= 0.0) keys.at[place] = key_of(depths[i], key_bits), indices.at[place] = start + index_in_tile(i);
+        if (depths[i] >= 0.0)
+            keys.at[place] = key_of(depths[i], key_bits), indices.at[place] = start + index_in_tile(i);
         next += count_lanes(votes);
     }
 }

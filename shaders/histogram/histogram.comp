@@ -113,7 +113,8 @@ void main() {
         barrier();
         for (uint bin = gl_LocalInvocationID.x; bin < bins; bin += THREADS) {
             uint total = 0u;
-            for (uint copy = 0u; copy < copies; copy++) total += counters[bin * copies + (copy + bin) % max(copies, 1u)];
+            for (uint copy = 0u; copy < copies; copy++)
+                total += counters[bin * copies + (copy + bin) % max(copies, 1u)];
             if (total > 0u) atomicAdd(counts.at[bin], total);
         }
     }

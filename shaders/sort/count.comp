@@ -24,7 +24,8 @@ void main() {
     for (uint first = start + gl_LocalInvocationID.x; first < end; first += THREADS * items) {
         Key loaded[items];
         [[unroll]] for (uint i = 0u; i < items; i++) loaded[i] = Key(keys_in.at[min(first + i * THREADS, end - 1u)]);
-        [[unroll]] for (uint i = 0u; i < items; i++) if (first + i * THREADS < end) atomicAdd(counters[digit_of(loaded[i])], 1u);
+        [[unroll]] for (uint i = 0u; i < items; i++)
+            if (first + i * THREADS < end) atomicAdd(counters[digit_of(loaded[i])], 1u);
     }
     barrier();
 

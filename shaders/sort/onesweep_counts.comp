@@ -47,7 +47,8 @@ void main() {
     for (uint i = gl_LocalInvocationID.x; i < RADIX * COLUMNS; i += THREADS) counters[i] = 0u;
     barrier();
 
-    for (uint first = gl_WorkGroupID.x * THREADS * ROWS + gl_LocalInvocationID.x; first < n / 4u; first += stride * ROWS) {
+    for (uint first = gl_WorkGroupID.x * THREADS * ROWS + gl_LocalInvocationID.x; first < n / 4u;
+         first += stride * ROWS) {
         UVEC4(KEY_BITS) quads[ROWS];
         [[unroll]] for (uint row = 0u; row < ROWS; row++) quads[row] = keys.at[min(first + row * THREADS, n / 4u - 1u)];
         [[unroll]] for (uint row = 0u; row < ROWS; row++) {
@@ -59,7 +60,8 @@ void main() {
 
     for (uint i = gl_LocalInvocationID.x; i < passes * RADIX; i += THREADS) {
         uint digit = i / passes, pass = i % passes, total = 0u;
-        for (uint copy = 0u; copy < COPIES; copy++) total += counters[digit * COLUMNS + (copy + digit) % COPIES * passes + pass];
+        for (uint copy = 0u; copy < COPIES; copy++)
+            total += counters[digit * COLUMNS + (copy + digit) % COPIES * passes + pass];
         if (total > 0u) atomicAdd(counts.at[pass * RADIX + digit], total);
     }
 }

@@ -32,7 +32,7 @@ class Array:
         self.full_shape = shape  # at capacity
         self.nbytes = math.prod(shape) * dtype.itemsize  # at capacity
         self.device_count = count  # None while the host knows the length
-        self.bound: int | None = None  # of a count: the largest value that it can hold
+        self.bound: int | None = None  # of a count or of indices: the largest value, where the host knows it
         self._fixed_count: Array | None = None
 
     @property
