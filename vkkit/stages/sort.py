@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from vkkit.runtime.array import Array, empty, fault_flag
+from vkkit.runtime.array import Array, fault_flag
 from vkkit.runtime.kernel import shader
 from vkkit.stages import sort_passes
 from vkkit.stages.inputs import require_numbers
@@ -16,6 +16,7 @@ from vkkit.stages.take import take
 
 Bits = tuple[int, int] | str | None
 
+_INDEX = np.dtype(np.uint32)
 _VARIANTS = {
     "histogram_scan": {
         "groups": [8, 16, 32, 64, 128, 256, 512, 1024],
@@ -71,18 +72,25 @@ def _bit_range(keys: Array, bits: Bits) -> tuple[int, int] | None:
 
 
 def _sort(
-    keys: Array, values: Array | None, indexed: bool, descending: bool, bits: Bits, config: Config, keep_keys: bool
-) -> tuple[Array, Array]:
-    """The sorted keys, and the values or (if `indexed`) the indices that went with them."""
+    keys: Array,
+    values: Array | None,
+    payload: np.dtype | None,
+    descending: bool,
+    bits: Bits,
+    config: Config,
+    keep_keys: bool = True,
+) -> list[Array]:
+    """The sorted keys and, with a `payload` type, what went with them: the `values`, or else their indices."""
     require_numbers(keys, "keys")
     if keys.ndim != 1:
         raise ValueError(f"keys must be one-dimensional; got shape {keys.full_shape}. Use .reshape(-1).")
-    payload = values.dtype if values is not None else np.dtype(np.uint32) if indexed else None
     job = sort_passes.Job(keys, values, payload, bool(descending), _bit_range(keys, bits), keep_keys)
     if keys.capacity:
         getattr(sort_passes, config["variant"])(job, config)
-    moved = empty(0) if job.sorted_values is None or payload is None else job.sorted_values.view(payload)
-    return job.sorted_keys.view(keys.dtype).with_count(keys.device_count), moved.with_count(keys.device_count)
+    results = [job.sorted_keys.view(keys.dtype)]
+    if job.sorted_values is not None and payload is not None:
+        results.append(job.sorted_values.view(payload))
+    return [result.with_count(keys.device_count) for result in results]
 
 
 _SHARED: dict[str, Any] = {
@@ -100,13 +108,13 @@ def sort(keys: Array, descending: bool = False, bits: Bits = None, *, config: Co
 
     `bits=(lo, hi)` sorts unsigned keys on those bits alone. `bits="auto"` skips the digits that all keys share.
     """
-    return _sort(keys, None, False, descending, bits, config, keep_keys=True)[0]
+    return _sort(keys, None, None, descending, bits, config)[0]
 
 
 @stage(reference=argsort_reference, prepare=uploads("keys"), **_SHARED)
 def argsort(keys: Array, descending: bool = False, bits: Bits = None, *, config: Config) -> Array:
     """The uint32 indices that would `sort` the keys."""
-    return _sort(keys, None, True, descending, bits, config, keep_keys=False)[1]
+    return _sort(keys, None, _INDEX, descending, bits, config, keep_keys=False)[1]
 
 
 @stage(reference=sort_pairs_reference, prepare=uploads("keys", "values"), **_SHARED)
@@ -120,6 +128,6 @@ def sort_pairs(keys: Array, values: Array, descending: bool = False, bits: Bits 
         fault = fault_flag(ValueError, "sort_pairs: on the device, there were fewer values than keys.")
         shader("sort/enough_values")(keys=keys.count, values=values.count, fault=fault, groups=1)
     if values.ndim == 1 and values.dtype.itemsize in (1, 2, 4, 8):
-        return Pairs(*_sort(keys, values, False, descending, bits, config, keep_keys=True))
-    ordered, indices = _sort(keys, None, True, descending, bits, config, keep_keys=True)  # wide rows move only once
+        return Pairs(*_sort(keys, values, values.dtype, descending, bits, config))
+    ordered, indices = _sort(keys, None, _INDEX, descending, bits, config)  # wide rows move only once
     return Pairs(ordered, take(values, indices))
