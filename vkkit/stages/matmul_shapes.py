@@ -2,14 +2,13 @@
 
 import functools
 import math
-import tomllib
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from vkkit.errors import UnsupportedError
 from vkkit.runtime.array import Array, array
+from vkkit.stages import tuned
 from vkkit.stages.inputs import MAX_LENGTH
 from vkkit.stages.space import Config
 
@@ -62,11 +61,6 @@ def product_of(a: Array, b: Array) -> Product:
     return Product(m, n, k, tuple(a_batch), tuple(b_batch), math.prod(batch), shape)
 
 
-@functools.cache
-def _shape_rules() -> list[dict[str, Any]]:
-    return list(tomllib.loads((Path(__file__).parent / "defaults" / "matmul.toml").read_text("utf-8"))["shape"])
-
-
 @functools.lru_cache(256)
 def tuned_for(product: Product, variant: str, family: str) -> Config:
     """What the [[shape]] rules of defaults/matmul.toml choose. Do not change the result."""
@@ -74,7 +68,7 @@ def tuned_for(product: Product, variant: str, family: str) -> Config:
     facts = {"m": m, "n": n, "k": k, "side": min(m, n), "outputs": outputs, "work": outputs * k}
     facts["ragged"] = k % 8 + n % 8 > 0
     config: Config = {"variant": variant}
-    for rule in _shape_rules():
+    for rule in tuned.rules("matmul", "shape"):
         if (
             rule["variant"] == variant
             and (family in rule["families"] if "families" in rule else family != "software")

@@ -1,17 +1,21 @@
 """Tuned configs: those that ship with vkkit, and those that the user has applied."""
 
+from __future__ import annotations
+
 import functools
 import json
 import os
 import tomllib
 import warnings
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import platformdirs
 
 from vkkit.errors import Error
-from vkkit.runtime.device import Device
+
+if TYPE_CHECKING:  # sweep files use this module too, and open without Vulkan
+    from vkkit.runtime.device import Device
 
 FORMAT = 1
 
@@ -26,8 +30,9 @@ class Problem(NamedTuple):
 
 
 @functools.cache
-def _rules(name: str) -> list[dict[str, Any]]:
-    return list(tomllib.loads((Path(__file__).parent / "defaults" / f"{name}.toml").read_text("utf-8"))["rule"])
+def rules(name: str, kind: str = "rule") -> list[dict[str, Any]]:
+    """The [[`kind`]] tables of defaults/`name`.toml."""
+    return list(tomllib.loads((Path(__file__).parent / "defaults" / f"{name}.toml").read_text("utf-8"))[kind])
 
 
 @functools.cache
@@ -38,14 +43,13 @@ def shipped(name: str, device: Device, problem: Problem, itemsize: int) -> list[
     """
     return [
         rule["config"]
-        for rule in _rules(name)
+        for rule in rules(name)
         if device.family in rule.get("families", [device.family])
         and problem.stage in rule.get("stages", [problem.stage])
         and device.features.issuperset(rule.get("features", []))
         and device.limits["maxComputeSharedMemorySize"] >= rule.get("shared_bytes", 0)
         and rule.get("min_size_bits", 0) <= problem.size_bits <= rule.get("max_size_bits", 64)
         and itemsize >= rule.get("min_itemsize", 0)
-        and ("dtypes" not in rule or not set(rule["dtypes"]).isdisjoint(problem.dtypes))
     ]
 
 
@@ -58,9 +62,11 @@ def _user_folder() -> str:
     return platformdirs.user_config_dir("vkkit")
 
 
-def _frozen(value: Any) -> Any:
-    """JSON has no tuples."""
-    return tuple(map(_frozen, value)) if isinstance(value, list) else value
+def frozen(value: Any) -> Any:
+    """A config or value with tuples for lists, as JSON would not give it back."""
+    if isinstance(value, dict):
+        return {key: frozen(part) for key, part in value.items()}
+    return tuple(map(frozen, value)) if isinstance(value, list | tuple) else value
 
 
 def _parse(path: str) -> dict[Problem, dict[str, Any]]:
@@ -69,14 +75,12 @@ def _parse(path: str) -> dict[Problem, dict[str, Any]]:
         if stored["format"] > FORMAT:
             raise Error(f"{path} was written by a newer vkkit (format {stored['format']}). Upgrade to use it.")
         return {
-            Problem(one["device"], one["stage"], tuple(one["dtypes"]), one["size_bits"]): {
-                key: _frozen(value) for key, value in one["config"].items()
-            }
+            Problem(one["device"], one["stage"], tuple(one["dtypes"]), one["size_bits"]): frozen({**one["config"]})
             for one in stored["tuned"]
         }
     except FileNotFoundError:
         return {}
-    except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
+    except (OSError, ValueError, KeyError, TypeError) as error:
         raise Error(f"The tuned defaults in {path} cannot be read ({error!r}). Mend or delete the file.") from error
 
 

@@ -6,7 +6,8 @@ from typing import Any
 
 from vkkit.stages.space import Grid, plain
 from vkkit.stages.stage import Stage
-from vkkit.tuning.results import Config, frozen
+from vkkit.stages.tuned import frozen
+from vkkit.tuning.results import Config
 
 MAX_CONFIGS = 1_000_000
 Where = Callable[[Config], Any]

@@ -115,12 +115,5 @@ def axes_of(configs: Iterable[Config]) -> dict[str, list[Any]]:
     return {key: list(values) for key, values in axes.items()}
 
 
-def frozen(value: Any) -> Any:
-    """A config or value with tuples for lists, as JSON would not give it back."""
-    if isinstance(value, dict):
-        return {key: frozen(part) for key, part in value.items()}
-    return tuple(map(frozen, value)) if isinstance(value, list | tuple) else value
-
-
 def device_label(name: str, software: bool) -> str:
     return f"{name}, a software device" if software else name

@@ -13,8 +13,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from vkkit.errors import Error
+from vkkit.stages.tuned import frozen
 from vkkit.tuning import export, store
-from vkkit.tuning.results import STATUSES, Config, Result, config_key, config_text, device_label, frozen
+from vkkit.tuning.results import STATUSES, Config, Result, config_key, config_text, device_label
 
 if TYPE_CHECKING:
     from vkkit.tuning.defaults import Tuned
