@@ -6,7 +6,9 @@ import pytest
 import vkkit
 from vkkit.runtime import poison
 from vkkit.runtime.encoder import Encoder
+from vkkit.runtime.kernel import shader
 from vkkit.runtime.scratch import with_scratch
+from vkkit.runtime.vk import lib
 
 ADD = """#version 450
 layout(local_size_x = 32) in;
@@ -111,6 +113,22 @@ def test_barriers_only_where_there_is_a_hazard(add, monkeypatch):
         add(c, a)  # after a write of c, and a read of a
     assert len(barriers) == 3  # with the ones at either end
     assert a.item() == 2
+
+
+def test_only_the_barrier_before_an_indirect_dispatch_waits_for_its_grid(add, monkeypatch):
+    a, b = words(1), words(0)
+    waiting, barrier = [], Encoder.barrier
+    monkeypatch.setattr(Encoder, "barrier", lambda *args: waiting.append(args[3]) or barrier(*args))
+    with vkkit.record():
+        add(a, b)
+        add(b, a)
+        shader("runtime/strided")(
+            span=a, result=b, sizes=[1] * 8, strides=[0] * 8, first=0, last=0, threads=a, config={"BITS": 32}
+        )
+        add(b, a)
+    indirect = [bool(stages & lib.VK_PIPELINE_STAGE_DRAW_INDIRECT_BIT) for stages in waiting[-5:-1]]
+    assert indirect == [False, False, True, False]
+    assert a.item() == 4
 
 
 def test_the_validation_layer_sees_a_missing_barrier(add, monkeypatch):

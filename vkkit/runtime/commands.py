@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any
 
 from vkkit.runtime.vk import NULL, ffi, lib
 
@@ -18,8 +18,8 @@ if TYPE_CHECKING:
 class Command:
     """One step. `reads` and `writes` name its arrays and images; barriers follow from their `.storage`."""
 
-    stages: ClassVar[int] = lib.VK_PIPELINE_STAGE_TRANSFER_BIT
-    access: ClassVar[int] = lib.VK_ACCESS_TRANSFER_READ_BIT | lib.VK_ACCESS_TRANSFER_WRITE_BIT
+    stages: int = lib.VK_PIPELINE_STAGE_TRANSFER_BIT
+    access: int = lib.VK_ACCESS_TRANSFER_READ_BIT | lib.VK_ACCESS_TRANSFER_WRITE_BIT
 
     name: str
     reads: Mapping[str, Any] = {}
@@ -109,18 +109,19 @@ class Timestamp(Barrier):
 class Dispatch(Command):
     """One run of a compute pipeline. `groups` is three numbers, or an array that holds them."""
 
-    stages = lib.VK_PIPELINE_STAGE_COMPUTE_SHADER_BIT | lib.VK_PIPELINE_STAGE_DRAW_INDIRECT_BIT
-    access = (
-        lib.VK_ACCESS_SHADER_READ_BIT
-        | lib.VK_ACCESS_SHADER_WRITE_BIT
-        | lib.VK_ACCESS_UNIFORM_READ_BIT
-        | lib.VK_ACCESS_INDIRECT_COMMAND_READ_BIT
-    )
+    stages = lib.VK_PIPELINE_STAGE_COMPUTE_SHADER_BIT
+    access = lib.VK_ACCESS_SHADER_READ_BIT | lib.VK_ACCESS_SHADER_WRITE_BIT | lib.VK_ACCESS_UNIFORM_READ_BIT
 
     pipeline: Pipeline
     groups: tuple[int, ...] | Array
     constants: bytes
     bound: Sequence[Any]  # an array or image for each of the pipeline's bindings
+
+    def __post_init__(self) -> None:
+        # Only where it is needed: a barrier that names this stage takes an H100 more than twice as long.
+        if not isinstance(self.groups, tuple):
+            self.stages |= lib.VK_PIPELINE_STAGE_DRAW_INDIRECT_BIT
+            self.access |= lib.VK_ACCESS_INDIRECT_COMMAND_READ_BIT
 
     def encode(self, encoder: Encoder) -> None:
         pipeline, handle, compute = self.pipeline, encoder.handle, lib.VK_PIPELINE_BIND_POINT_COMPUTE

@@ -25,6 +25,33 @@ _DESCRIPTORS_PER_POOL = 256
 _BEGIN = vk.new("VkCommandBufferBeginInfo")
 
 
+def _uses(commands: Sequence[Command]) -> tuple[int, int]:
+    """The pipeline stages that the commands run in, and the ways in which they access memory."""
+    stages = access = 0
+    for command in commands:
+        stages |= command.stages
+        access |= command.access
+    return stages or lib.VK_PIPELINE_STAGE_COMPUTE_SHADER_BIT, access
+
+
+def _independent_runs(commands: Sequence[Command]) -> list[list[Command]]:
+    """Cuts the commands wherever one has to wait for an earlier one."""
+    runs: list[list[Command]] = [[]]
+    read: set[object] = set()
+    written: set[object] = set()
+    for command in commands:
+        reads = {resource.storage for resource in command.reads.values()}
+        writes = {resource.storage for resource in command.writes.values()}
+        hazard = reads & written or writes & written or writes & read
+        if hazard or (isinstance(command, Barrier) and (read or written)):
+            runs.append([])
+            read, written = set(), set()
+        read |= reads
+        written |= writes
+        runs[-1].append(command)
+    return runs
+
+
 class Encoder:
     """A command buffer, with the descriptor sets and timestamps that it uses. Callers hold the device's lock."""
 
@@ -48,31 +75,19 @@ class Encoder:
         for pool in self._descriptor_pools[: self._pools_used]:
             lib.vkResetDescriptorPool(self.device.handle, pool, 0)
         self._pools_used = self._descriptors_left = 0
-        stages = access = timestamps = 0
-        for command in commands:
-            stages |= command.stages
-            access |= command.access
-            timestamps += isinstance(command, Timestamp)
-        stages = stages or lib.VK_PIPELINE_STAGE_ALL_COMMANDS_BIT
+        used = _uses(commands)
 
         vk.check(lib.vkBeginCommandBuffer(self.handle, _BEGIN), "Beginning a command buffer")
-        if timestamps:
+        if timestamps := sum(isinstance(command, Timestamp) for command in commands):
             self._reset_queries(timestamps)
         # Earlier submissions may have used any of this memory, in any way.
-        self.barrier(lib.VK_PIPELINE_STAGE_ALL_COMMANDS_BIT, lib.VK_ACCESS_MEMORY_WRITE_BIT, stages, access)
-        read: set[object] = set()
-        written: set[object] = set()
-        for command in commands:
-            reads = {resource.storage for resource in command.reads.values()}
-            writes = {resource.storage for resource in command.writes.values()}
-            hazard = reads & written or writes & written or writes & read
-            if hazard or (isinstance(command, Barrier) and (read or written)):
-                self.barrier(stages, access, stages, access)
-                read, written = set(), set()
-            read |= reads
-            written |= writes
-            command.encode(self)
-        self.barrier(stages, access, lib.VK_PIPELINE_STAGE_HOST_BIT, lib.VK_ACCESS_HOST_READ_BIT)
+        self.barrier(lib.VK_PIPELINE_STAGE_ALL_COMMANDS_BIT, lib.VK_ACCESS_MEMORY_WRITE_BIT, *used)
+        for index, run in enumerate(_independent_runs(commands)):
+            if index:
+                self.barrier(*used, *_uses(run))
+            for command in run:
+                command.encode(self)
+        self.barrier(*used, lib.VK_PIPELINE_STAGE_HOST_BIT, lib.VK_ACCESS_HOST_READ_BIT)
         vk.check(lib.vkEndCommandBuffer(self.handle), "Ending a command buffer")
 
     def barrier(self, before: int, before_access: int, after: int, after_access: int) -> None:
