@@ -4,6 +4,7 @@ from helpers import FLOATS, INTEGERS, random_bits, with_device_length
 
 import vkkit
 from vkkit.runtime import transfer
+from vkkit.runtime.array import copy_in_shader
 
 
 @pytest.mark.parametrize("dtype", ["bool", "complex64", *INTEGERS, *FLOATS])
@@ -114,3 +115,12 @@ def test_past_the_size_limit(make):
     with pytest.raises(vkkit.OutOfMemoryError, match="past the limit"):
         make()
     assert vkkit.zeros(1).item() == 0
+
+
+@pytest.mark.parametrize("nbytes", [1, 4, 15, 16, 17, 28, 8192, 8197, (1 << 22) + 3])
+def test_both_ways_to_copy(rng, nbytes):
+    data = rng.integers(0, 256, nbytes, np.uint8)
+    source, target = vkkit.array(data), vkkit.empty(nbytes, np.uint8)
+    copy_in_shader(source, target)
+    assert np.array_equal(target, data)
+    assert np.array_equal(source.copy(), data)

@@ -128,7 +128,7 @@ class Array:
             raise TypeError(f"Cannot write a {source.dtype} Array to a {self.dtype} Array.")
         if isinstance(source, Array):
             if source.storage is not self.storage:
-                stream.emit(selection.device_of([self.device, source.device]), Copy(source, self))
+                _copy(source, self)
         elif stream.recording():
             stream.emit(self.device, Copy(_upload(self.device, source), self))
         else:
@@ -139,7 +139,7 @@ class Array:
 
     def copy(self) -> Array:
         result = allocate(self.device, self.full_shape, self.dtype)
-        stream.emit(self.device, Copy(self, result))
+        _copy(self, result)
         return result if self.device_count is None else result.with_count(self.device_count.copy())
 
     def reshape(self, *shape: Any) -> Array:
@@ -221,6 +221,22 @@ def allocate(device: Device, shape: tuple[int, ...], dtype: np.dtype) -> Array:
     guards = poison.active.get()
     storage = guards.allocate(device, size, f"{dtype}{list(shape)}") if guards else device.pool.allocate(size)
     return Array(storage, shape, dtype)
+
+
+def copy_in_shader(source: Array, target: Array) -> None:
+    from vkkit.runtime.kernel import shader  # it builds on this module
+
+    words = (source.nbytes + 3) // 4  # storage is padded
+    source, target = (Array(one.storage, (words,), np.dtype(np.uint32)) for one in (source, target))
+    shader("runtime/copy")(source=source, target=target, words=words, threads=(words + 3) // 4)
+
+
+def _copy(source: Array, target: Array) -> None:
+    device = selection.device_of([source.device, target.device])
+    if device.family == "nvidia" and source.nbytes >= 1 << 22:  # an H100's own copy runs at under a third of that speed
+        copy_in_shader(source, target)
+    else:
+        stream.emit(device, Copy(source, target))
 
 
 def _upload(device: Device, values: np.ndarray) -> Array:

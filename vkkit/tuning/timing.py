@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from vkkit.runtime import poison, selection, stream
-from vkkit.runtime.array import array, empty
+from vkkit.runtime.array import array, copy_in_shader, empty
 from vkkit.runtime.commands import Command, Copy, Timestamp
 from vkkit.runtime.device import Device
 from vkkit.runtime.kernel import shader
@@ -118,7 +118,7 @@ def copy_speed(device: Device) -> float:
     with selection.using(device), poison.poisoned(False):
         source, target = array(np.asarray(noise).view(np.uint32)), empty(words, np.uint32)
         with stream.collecting(stream.Batch()) as issued:
-            shader("tuning/copy")(source=source, target=target, threads=words // 4)
+            copy_in_shader(source, target)
     batches = [Batch(device, issued.commands), Batch(device, [Copy(source, target)])]
     samples = [times for times, _ in clock(device).rounds(batches, default_samples(device))]
     return float(2 * source.nbytes / np.median(samples, axis=0).min())
