@@ -17,16 +17,17 @@ layout(constant_id = 3) const bool cached = false;
 #include "lib/subgroup.glsl"
 #include "rows.glsl"
 
+// Adds to the double whose bits are in `sum`. In shared memory, this beats the loop that NVIDIA's atomicAdd becomes.
+#define ADD_BY_SWAPPING(sum, value) \
+    for (uint64_t seen = sum, assumed = ~seen; seen != assumed;) \
+        assumed = seen, seen = atomicCompSwap(sum, assumed, doubleBitsToUint64(uint64BitsToDouble(assumed) + (value)))
+
 #if FLOAT_ATOMICS
 #define Sum double
-#define value_of(sum) (sum)
-#define ADD(sum, value) atomicAdd(sum, value)
+#define ADD atomicAdd
 #else
 #define Sum uint64_t
-#define value_of uint64BitsToDouble
-#define ADD(sum, value) \
-    for (uint64_t seen = sum, assumed = ~seen; seen != assumed;) \
-        assumed = seen, seen = atomicCompSwap(sum, assumed, doubleBitsToUint64(value_of(assumed) + (value)))
+#define ADD ADD_BY_SWAPPING
 #endif
 
 READS(Classes, CLASS4, CLASS_BYTES * 4);
@@ -54,7 +55,7 @@ const uint RISE = 0u, FALL = 1u, LEVEL = 2u, CUT_OFF = 3u, SOURCES = 2u, TARGETS
 const uint NO_SLOT = ~0u;
 
 shared uint slot_counts[2][slots]; // 16 bits for each kind
-shared Sum slot_sums[4][slots];
+shared uint64_t slot_sums[4][slots];
 shared uint owners[cached ? slots : 1u];
 
 uint slot_of(uint index) {
@@ -71,7 +72,7 @@ void add_count(uint index, uint slot, uint kind, uint rows) {
 
 void add_sum(uint index, uint slot, uint which, double value) {
     if (cached && slot == NO_SLOT) ADD(sums.at[4u * index + which], value);
-    else ADD(slot_sums[which][slot], value);
+    else ADD_BY_SWAPPING(slot_sums[which][slot], value);
 }
 
 void add_row(uint index, uint kind, double change, double source, double target) {
@@ -147,7 +148,7 @@ void main() {
 
     uint used = cached ? slots : num_classes * copies;
     for (uint slot = gl_LocalInvocationID.x; slot < used; slot += gl_WorkGroupSize.x) {
-        [[unroll]] for (uint i = 0u; i < 4u; i++) slot_counts[i / 2u][slot] = 0u, slot_sums[i][slot] = Sum(0);
+        [[unroll]] for (uint i = 0u; i < 4u; i++) slot_counts[i / 2u][slot] = 0u, slot_sums[i][slot] = 0ul;
         if (cached) owners[slot] = LEFT_OUT;
     }
     barrier();
@@ -171,7 +172,7 @@ void main() {
         double total = 0.0;
         for (uint slot = i / 4u * copies; slot < (i / 4u + 1u) * copies; slot++) {
             tally += slot_counts[which / 2u][slot];
-            total += value_of(slot_sums[which][slot]);
+            total += uint64BitsToDouble(slot_sums[which][slot]);
         }
         tally = tally >> which % 2u * 16u & 0xFFFFu;
         if (tally != 0u) atomicAdd(counts.at[4u * index + which], tally);

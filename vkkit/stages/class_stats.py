@@ -238,7 +238,7 @@ def class_stats(
     limit, table = _limit("cutoff", cutoff), columns.for_shader(classes, source, target)
     first, size = _class_range(table, first_class, num_classes)
 
-    native = device.features.issuperset({"shaderBufferFloat64AtomicAdd", "shaderSharedFloat64AtomicAdd"})
+    native = "shaderBufferFloat64AtomicAdd" in device.features
     counts, sums = zeros((size, 4), np.uint32), zeros((size, 4), np.float64)
     copies = min(max(config["slots"] // max(size, 1), 1), 64)
     shader("class_stats/accumulate")(
