@@ -46,7 +46,7 @@ void multiply(uint step) {
     FragmentA left[fragments_m];
     FragmentB right[fragments_n];
     [[unroll]] for (uint j = 0u; j < fragments_n; j++) right[j] = unpack_b(b_next[step][j]);
-    [[unroll]] for (uint i = 0u; i < fragments_m; i++) left[i] = unpack_a(a_next[step][i]);
+    [[unroll]] for (uint i = 0u; i < fragments_m; i++) left[i] = unpack_a(a_next[step][i].xzyw); // as packed
     [[unroll]] for (uint i = 0u; i < fragments_m; i++) {
         [[unroll]] for (uint j = 0u; j < fragments_n; j++) sums[i][j] = coopMatMulAdd(left[i], right[j], sums[i][j]);
     }

@@ -59,6 +59,7 @@ void main() {
         if (fragment.length() != 8) fault.at[0] = 1u;
         uvec4 words;
         [[unroll]] for (int i = 0; i < 4; i++) words[i] = packFloat2x16(f16vec2(fragment[2 * i], fragment[2 * i + 1]));
+        if (IS_B == 0) words = words.xzyw; // the order of NVIDIA's registers, which saves moves; any order is right
         packed.at[((strip * steps + step) * STRIP + place) * SUBGROUP_SIZE + gl_SubgroupInvocationID] = words;
     }
 }

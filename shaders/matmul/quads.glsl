@@ -11,7 +11,7 @@
 #ifdef INPUT_BITS
 #define Quad VEC4(INPUT_BITS)
 READS(Input, FLOAT(INPUT_BITS), INPUT_BITS / 8);
-READS(InputQuads, Quad, INPUT_BITS / 2);
+BUFFER(, InputQuads, Quad, INPUT_BITS / 2); // not readonly, so that a barrier holds their loads in place
 
 // Zero past the end of the row.
 Quad load_quad(Input matrix, uint at, int left, bool aligned) {

@@ -10,6 +10,7 @@ layout(constant_id = 3) const uint tile_k = 8u;
 layout(constant_id = 4) const uint thread_m = 8u;
 layout(constant_id = 5) const uint thread_n = 8u;
 layout(constant_id = 6) const bool aligned_k = true;
+layout(constant_id = 7) const bool early_fetch = false;
 
 #define Operand Input
 #include "product.glsl"
@@ -100,6 +101,8 @@ void main() {
                 stash(side);
                 barrier();
             }
+            // Orders no data. Without it, NVIDIA's compiler puts the fetch off until just before the stash.
+            if (early_fetch && depth == 1u) subgroupBarrier();
             read(side, (depth + 1u) % tile_k, x, y);
             multiply(depth);
         }

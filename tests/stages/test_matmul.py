@@ -14,6 +14,7 @@ STAGED |= {"packed": False, "min_groups": 1}
 PACKED = STAGED | {"packed": True, "depth": 2}
 METHODS = {
     "tiled-32": (TILED, np.float32),
+    "tiled-early": (TILED | {"early_fetch": True}, np.float32),
     "tiled-16": (TILED, np.float16),
     "block4x4-32": (BLOCKS, np.float32),
     "block4x4-16": (BLOCKS, np.float16),

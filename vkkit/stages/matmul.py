@@ -102,6 +102,7 @@ def _tiled(a: Array, b: Array, packed: None, product: Product, config: Config) -
     threads = tile_m // thread_m * (tile_n // thread_n)
     if thread_m * thread_n * tile_k > 4096 or (tile_m + tile_n) * tile_k > 256 * threads:
         raise UnsupportedError(f"A thread's share of a tile would not fit its registers with {settings}.")
+    settings |= pick(config, "early_fetch")
     settings |= {"local_size": threads, "aligned_k": product.k % 4 == 0, "INPUT_BITS": 8 * a.dtype.itemsize}
     return _Plan("matmul/tiled", settings, a, b, (tile_m, tile_n, tile_k))
 
@@ -164,7 +165,7 @@ _TILES, _SIDES = [32, 64, 128], [1, 2, 4, 8, 16, 32, 64]
             "packed": [False, True],
         },
     },
-    default={"min_groups": 1},
+    default={"min_groups": 1, "early_fetch": False},
     reference=matmul_reference,
     check=_check,
     prepare=_prepare,

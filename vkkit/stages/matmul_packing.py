@@ -69,7 +69,8 @@ def fragment_macros(shape: cooperative.Fragment) -> dict[str, int]:
 
 def to_fragments(x: Array, batch: tuple[int, ...], rows: int, columns: int, is_b: bool) -> Array:
     shape, lanes, matrices = fragment_of(x.device, x.dtype), x.device.subgroup_size, math.prod(batch)
-    refusal = "Packed fragments need a device whose lanes hold eight elements of each. Set config 'packed' to False."
+    # Each operand's refusal has a flag of its own, so that the two are packed side by side.
+    refusal = f"Packing {'ab'[is_b]} needs lanes that hold eight elements of a fragment. Set config 'packed' to False."
     if not shape.m * shape.k == shape.n * shape.k == 8 * lanes:
         raise UnsupportedError(refusal)
     height, width = (shape.k, shape.n) if is_b else (shape.m, shape.k)
