@@ -6,7 +6,7 @@
 layout(local_size_x_id = 0) in;
 
 #include "lib/lookback.glsl"
-#define OUTPUTS State state; Words keys; Words indices; Words kept; uint key_bits;
+#define OUTPUTS State state; Words keys; Words indices; Words kept;
 #include "cull.glsl"
 
 uint tile_total(uint tile) {
@@ -25,6 +25,6 @@ void main() {
     uint start = tile * TILE, before = scan_subgroups(cull_tile(load_rows(), start, n), total);
     announce(state, tile, total);
     uint earlier = look_back(state, tile, total);
-    write_kept(start, earlier + before, keys, indices, key_bits);
+    write_kept(start, earlier + before, keys, indices);
     if (gl_LocalInvocationID.x == 0u && start + TILE >= n) kept.at[0] = earlier + total;
 }

@@ -17,6 +17,7 @@ layout(push_constant) uniform Arguments {
     Count count;
     OUTPUTS
     uint capacity;
+    uint key_bits;
 };
 
 const uint THREADS = gl_WorkGroupSize.x;
@@ -38,10 +39,6 @@ vec3 point_at(uint index) {
 float project(vec4 row, vec3 point) {
     precise float sum = row.x * point.x + row.y * point.y + row.z * point.z + row.w;
     return sum;
-}
-
-bool is_finite(float value) {
-    return (floatBitsToUint(value) & 0x7F800000u) != 0x7F800000u;
 }
 
 bool is_kept(mat4 rows, vec3 point, out float depth) {
@@ -78,19 +75,19 @@ uint cull_tile(mat4 rows, uint start, uint end) {
 }
 
 // A key is the depth's own bits, which order as it does; or, with fewer than 32, trunc((2^key_bits - 1) * depth).
-uint key_of(float depth, uint key_bits) {
+uint key_of(float depth) {
     if (key_bits == 32u) return floatBitsToUint(depth);
     uint top = (1u << key_bits) - 1u;
     return min(uint(float(top) * depth), top); // past 24 bits, float(top) is rounded up
 }
 
 // Writes the subgroup's kept points from `next` on.
-void write_kept(uint start, uint next, Words keys, Words indices, uint key_bits) {
+void write_kept(uint start, uint next, Words keys, Words indices) {
     [[unroll]] for (uint i = 0u; i < items; i++) {
         Lanes votes = LANES_OF(subgroupBallot(depths[i] >= 0.0));
         uint place = next + count_lanes(votes & LANES_OF(gl_SubgroupLtMask));
         if (depths[i] >= 0.0)
-            keys.at[place] = key_of(depths[i], key_bits), indices.at[place] = start + index_in_tile(i);
+            keys.at[place] = key_of(depths[i]), indices.at[place] = start + index_in_tile(i);
         next += count_lanes(votes);
     }
 }

@@ -6,7 +6,7 @@
 layout(local_size_x_id = 0) in;
 
 READS(Offsets, uint, 4);
-#define OUTPUTS Offsets offsets; Words keys; Words indices; Words kept; uint key_bits;
+#define OUTPUTS Offsets offsets; Words keys; Words indices; Words kept;
 #include "cull.glsl"
 
 void main() {
@@ -14,7 +14,7 @@ void main() {
     uint start, end, total, next = offsets.at[gl_WorkGroupID.x];
     for (own_slice(live_length(count, capacity), TILE, start, end); start < end; start += TILE) {
         uint before = scan_subgroups(cull_tile(rows, start, end), total);
-        write_kept(start, next + before, keys, indices, key_bits);
+        write_kept(start, next + before, keys, indices);
         next += total;
         barrier(); // before the next tile's scan
     }

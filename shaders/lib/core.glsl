@@ -61,6 +61,11 @@ uvec2 halves_of(uint64_t bits) {
     return uvec2(uint(bits), uint(bits >> 32));
 }
 
+// By its bits, since a compiler may assume that no float is NaN or infinite.
+bool is_finite(float value) {
+    return (floatBitsToUint(value) & 0x7F800000u) != 0x7F800000u;
+}
+
 uint ceil_div(uint a, uint b) {
     return a / b + uint(a % b != 0u);
 }

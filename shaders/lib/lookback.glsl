@@ -22,10 +22,11 @@ layout(constant_id = 102) const bool force_fallback = false; // for tests: odd t
 VALUE tile_total(uint tile);
 
 // Each word has a status and 16 bits of the value, so nothing wider than a 32-bit atomic is needed.
-// A value is whole when all its words have one status.
+// A value is whole when all its words have one status. The first slot is the ticket counter, and each tile has one
+// to itself: where neighbours share a line of the cache, their writes hold up everyone who polls it.
 UPDATES(State, uint, 4);
 const uint STATE_WORDS = VALUE_BITS / 16;
-const uint FIRST_WORD = 4u;
+const uint SLOT_WORDS = 32u;
 const uint SILENT = 0u, OWN_TOTAL = 1u, RUNNING_TOTAL = 2u;
 
 shared uint claimed_tile;
@@ -42,7 +43,7 @@ void publish(State state, uint tile, uint status, VALUE value) {
     uint word = gl_SubgroupInvocationID;
     if (word < STATE_WORDS && !(force_fallback && tile % 2u == 1u)) {
         uint part = uint(to_bits(value) >> 16u * word) & 0xFFFFu;
-        atomicStore(state.at[FIRST_WORD + tile * STATE_WORDS + word], status << 16 | part, gl_ScopeDevice, 0, 0);
+        atomicStore(state.at[(tile + 1u) * SLOT_WORDS + word], status << 16 | part, gl_ScopeDevice, 0, 0);
     }
 }
 
@@ -50,7 +51,7 @@ uint peek(State state, uint tile, out VALUE value) {
     uint any_bits = 0u, all_bits = ~0u;
     UINT(VALUE_BITS) bits = UINT(VALUE_BITS)(0);
     [[unroll]] for (uint word = 0u; word < STATE_WORDS; word++) {
-        uint stored = atomicLoad(state.at[FIRST_WORD + tile * STATE_WORDS + word], gl_ScopeDevice, 0, 0);
+        uint stored = atomicLoad(state.at[(tile + 1u) * SLOT_WORDS + word], gl_ScopeDevice, 0, 0);
         bits |= UINT(VALUE_BITS)(stored & 0xFFFFu) << 16u * word;
         any_bits |= stored;
         all_bits &= stored;

@@ -1,4 +1,4 @@
-// In: each tile's overlaps from front to back, and the Projected splats.
+// In: each tile's overlaps from front to back, the Projected splats, and the `schedule` of the tiles.
 // Out: every pixel's colour, alpha and expected depth.
 //
 // Each subgroup draws one block, and waits for no other. It runs through its tile's keys, queues the splats whose
@@ -20,7 +20,7 @@ READS(Triples, vec3, 4);
 WRITES(Floats, float, 4);
 
 layout(push_constant) uniform Arguments {
-    Words keys, splats;
+    Words keys, splats, schedule;
     Ranges ranges;
     Quads projected;
     Triples background;
@@ -160,11 +160,12 @@ void write_pixel(uvec2 corner, uint pixel) {
 
 void main() {
     uvec2 blocks = uvec2(tile_size / BLOCK.x, tile_size / BLOCK.y);
-    uint number = group_index() * SUBGROUPS + gl_SubgroupID, tile = number / (blocks.x * blocks.y);
-    if (tile >= tiles) return;
+    uint number = group_index() * SUBGROUPS + gl_SubgroupID, turn = number / (blocks.x * blocks.y);
+    if (turn >= tiles) return;
+    uint tile = schedule.at[min(turn, tiles - 1u)];
     uvec2 block = uvec2(number % blocks.x, number / blocks.x % blocks.y);
     uvec2 corner = uvec2(tile % tiles_across, tile / tiles_across) * tile_size + block * BLOCK;
-    uvec2 range = ranges.at[min(tile, tiles - 1u)];
+    uvec2 range = ranges.at[tile];
     uint wanted = 1u << COLUMNS_SHIFT + block.x | 1u << ROWS_SHIFT + block.y;
 
     [[unroll]] for (uint pixel = 0u; pixel < PIXELS; pixel++) {

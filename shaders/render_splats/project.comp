@@ -1,6 +1,6 @@
-// In: the splats and a camera. Out, for each splat: its box, its depth as a key that sorts front to back, and its
-// index; if it can be seen, also its Projected form. A splat that is out of view, too faint, or not finite
-// has an empty box and the key 0.
+// In: the splats and a camera. Out, for each splat: its box, and its depth as a key that sorts front to back; if it
+// can be seen, also its Projected form. A splat that is out of view, too faint, or not finite has an empty box,
+// and a key that the sort drops.
 #version 460
 layout(local_size_x_id = 0) in;
 
@@ -32,17 +32,13 @@ layout(push_constant, scalar) uniform Arguments {
     Camera camera;
     QuadsOut projected;
     BoxesOut boxes;
-    Words depths, indices;
+    Words depths;
     Count count;
     uint capacity, width, height;
 };
 
 const float BLUR = 0.3;          // added to the variance, so that no splat slips between pixels
 const float MAX_VARIANCE = 1e18; // past this the determinant would overflow
-
-bool finite(float value) {
-    return (floatBitsToUint(value) & 0x7F800000u) != 0x7F800000u;
-}
 
 // `v` in the axes of a splat whose rotation is the unit quaternion `q`, as wxyz.
 vec3 unrotate(vec4 q, vec3 v) {
@@ -56,7 +52,7 @@ bool project(uint i, out Projected splat, out uvec4 box) {
 
     // Unfused and in this order, every device rounds z alike, and so draws in the same order.
     precise float z = forward.x * mean.x + forward.y * mean.y + forward.z * mean.z + forward.w;
-    if (!finite(z + opacity + length2) || z < camera.near || z > camera.far) return false;
+    if (!is_finite(z + opacity + length2) || z < camera.near || z > camera.far) return false;
     if (opacity < 1.0 / 255.0 || length2 < 1e-30) return false;
 
     // The screen's x and y as linear functions of the splat's own axes. Far off screen, that would stretch
@@ -69,7 +65,7 @@ bool project(uint i, out Projected splat, out uvec4 box) {
     vec3 along = unrotate(quat, down.xyz - held.y * forward.xyz) * scale * (focal.y / z);
     vec2 variance = vec2(dot(across, across), dot(along, along)) + BLUR;
     splat.centre = slope * focal + camera.centre - 0.5;
-    if (!finite(variance.x + variance.y + splat.centre.x + splat.centre.y)) return false;
+    if (!is_finite(variance.x + variance.y + splat.centre.x + splat.centre.y)) return false;
     if (variance.x + variance.y > MAX_VARIANCE) return false;
 
     splat.log_opacity = log2(opacity);
@@ -85,7 +81,7 @@ bool project(uint i, out Projected splat, out uvec4 box) {
     splat.depth = z;
     vec3 color = color_towards(sh, i, normalize(mean - camera.eye));
     splat.color = max(color, 0.0);
-    return finite(color.r + color.g + color.b);
+    return is_finite(color.r + color.g + color.b);
 }
 
 void main() {
@@ -95,8 +91,7 @@ void main() {
     uvec4 box;
     bool visible = i < live_length(count, capacity) && project(i, splat, box);
     boxes.at[i] = u16vec4(visible ? box : uvec4(0u));
-    depths.at[i] = visible ? floatBitsToUint(splat.depth) : 0u;
-    indices.at[i] = i;
+    depths.at[i] = visible ? floatBitsToUint(splat.depth) : ~0u;
     if (visible) {
         vec4 quads[QUADS] = to_quads(splat);
         [[unroll]] for (uint part = 0u; part < QUADS; part++) projected.at[QUADS * i + part] = quads[part];

@@ -1,5 +1,5 @@
-// In: the overlaps' keys, sorted by tile. Out, for each tile: where its overlaps start and end.
-// One subgroup serves a tile. Assumes whole subgroups.
+// In: the overlaps' keys, sorted by tile. Out, for each tile: where its overlaps start and end, and its
+// load, four times the log of their number. One subgroup serves a tile. Assumes whole subgroups.
 #version 460
 layout(local_size_x_id = 0) in;
 
@@ -9,10 +9,12 @@ layout(local_size_x_id = 0) in;
 
 READS(Keys, uint, 4);
 WRITES(Ranges, uvec2, 8);
+WRITES(Loads, uint8_t, 1);
 
 layout(push_constant) uniform Arguments {
     Keys keys;
     Ranges ranges;
+    Loads loads;
     Count count;
     uint capacity, tiles;
 };
@@ -36,5 +38,8 @@ void main() {
     uint tile = group_index() * SUBGROUPS + gl_SubgroupID;
     if (tile >= tiles) return;
     uvec2 range = search(tile, live_length(count, capacity));
-    if (subgroupElect()) ranges.at[tile] = range;
+    if (subgroupElect()) {
+        ranges.at[tile] = range;
+        loads.at[tile] = uint8_t(floatBitsToUint(float(range.y - range.x + 1u)) - floatBitsToUint(1.0) >> 21);
+    }
 }

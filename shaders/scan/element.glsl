@@ -57,18 +57,21 @@ OUTPUT lower(VALUE value) {
 
 #include "lib/operator.glsl"
 
-READS(Input, INPUT4, INPUT_BITS / 2);
+// A lane takes a run of as many elements as make one 16-byte store.
+const uint WIDTH = 128u / BITS;
+READS(Input, INPUT_RUN, INPUT_BITS * 16 / BITS);
 
-// Elements 4 * quad to 4 * quad + 3. Unless they are `inside` for sure, those from `n` on are the identity.
-void load_quad(Input x, uint quad, uint n, bool inside, out VALUE values[4]) {
-    INPUT4 loaded = x.at[inside || 4u * quad < n ? quad : 0u];
-    [[unroll]] for (uint i = 0u; i < 4u; i++) {
-        values[i] = inside || 4u * quad + i < n ? lift(OUTPUT(loaded[i])) : IDENTITY;
+// Unless they are `inside` for sure, the elements from `n` on are the identity.
+void load_run(Input x, uint run, uint n, bool inside, out VALUE values[WIDTH]) {
+    INPUT_RUN loaded = x.at[inside || WIDTH * run < n ? run : 0u];
+    [[unroll]] for (uint i = 0u; i < WIDTH; i++) {
+        values[i] = inside || WIDTH * run + i < n ? lift(OUTPUT(loaded[i])) : IDENTITY;
     }
 }
 
-VALUE quad_total(Input x, uint quad, uint n, bool inside) {
-    VALUE values[4];
-    load_quad(x, quad, n, inside, values);
-    return combine(combine(values[0], values[1]), combine(values[2], values[3]));
+VALUE run_total(Input x, uint run, uint n, bool inside) {
+    VALUE values[WIDTH];
+    load_run(x, run, n, inside, values);
+    [[unroll]] for (uint i = 1u; i < WIDTH; i++) values[0] = combine(values[0], values[i]);
+    return values[0];
 }

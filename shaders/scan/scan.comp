@@ -12,7 +12,7 @@ layout(constant_id = 4) const bool has_carries = false;
 #include "lib/lookback.glsl"
 
 WRITES(Output, OUTPUT, BITS / 8);
-WRITES(OutputQuads, OUTPUT4, 16);
+WRITES(OutputRuns, OUTPUT_RUN, 16);
 READS(Carries, OUTPUT, BITS / 8);
 
 layout(push_constant) uniform Arguments {
@@ -24,14 +24,14 @@ layout(push_constant) uniform Arguments {
     uint capacity;
 };
 
-const uint ROWS = items / 4u;
+const uint ROWS = items / WIDTH;
 const uint TILE = gl_WorkGroupSize.x * items;
 
 // The fallback only ever needs whole tiles, since a later one exists.
 VALUE tile_total(uint tile) {
     VALUE total = IDENTITY;
-    for (uint quad = gl_SubgroupInvocationID; quad < TILE / 4u; quad += SUBGROUP_SIZE) {
-        total = combine(total, quad_total(x, tile * (TILE / 4u) + quad, 0u, true));
+    for (uint run = gl_SubgroupInvocationID; run < TILE / WIDTH; run += SUBGROUP_SIZE) {
+        total = combine(total, run_total(x, tile * (TILE / WIDTH) + run, 0u, true));
     }
     return subgroup_reduce(total);
 }
@@ -41,23 +41,23 @@ void main() {
     if (tile * TILE >= n) return;
     bool inside = (tile + 1u) * TILE <= n;
 
-    // A subgroup owns a run of the tile, and reads it in rows of four elements a lane.
-    uint first = tile * (TILE / 4u) + gl_SubgroupID * SUBGROUP_SIZE * ROWS + gl_SubgroupInvocationID;
-    VALUE values[ROWS][4];
-    [[unroll]] for (uint row = 0u; row < ROWS; row++) load_quad(x, first + row * SUBGROUP_SIZE, n, inside, values[row]);
+    // A subgroup owns a stretch of the tile, and reads it in rows of one run a lane.
+    uint first = tile * (TILE / WIDTH) + gl_SubgroupID * SUBGROUP_SIZE * ROWS + gl_SubgroupInvocationID;
+    VALUE values[ROWS][WIDTH];
+    [[unroll]] for (uint row = 0u; row < ROWS; row++) load_run(x, first + row * SUBGROUP_SIZE, n, inside, values[row]);
 
     // Later tiles wait for this total, so it comes first; the scan proper fills the time until ours arrive.
     VALUE own = IDENTITY, total;
     [[unroll]] for (uint row = 0u; row < ROWS; row++) {
-        [[unroll]] for (uint i = 1u; i < 4u; i++) values[row][i] = combine(values[row][i - 1u], values[row][i]);
-        own = combine(own, values[row][3]);
+        [[unroll]] for (uint i = 1u; i < WIDTH; i++) values[row][i] = combine(values[row][i - 1u], values[row][i]);
+        own = combine(own, values[row][WIDTH - 1u]);
     }
     VALUE running = scan_subgroups(subgroup_reduce(own), total);
     if (looks_back) announce(state, tile, total);
 
     [[unroll]] for (uint row = 0u; row < ROWS; row++) {
-        VALUE before = combine(running, subgroup_exclusive(values[row][3])), previous = before;
-        [[unroll]] for (uint i = 0u; i < 4u; i++) {
+        VALUE before = combine(running, subgroup_exclusive(values[row][WIDTH - 1u])), previous = before;
+        [[unroll]] for (uint i = 0u; i < WIDTH; i++) {
             VALUE including = combine(before, values[row][i]);
             values[row][i] = exclusive ? previous : including;
             previous = including;
@@ -70,13 +70,14 @@ void main() {
     if (has_carries) carry = lift(carries.at[min(tile, (capacity - 1u) / TILE)]);
 
     [[unroll]] for (uint row = 0u; row < ROWS; row++) {
-        OUTPUT4 outputs;
-        [[unroll]] for (uint i = 0u; i < 4u; i++) outputs[i] = lower(combine(carry, values[row][i]));
-        uint quad = first + row * SUBGROUP_SIZE;
-        if (inside || 4u * quad + 4u <= n) {
-            OutputQuads(result).at[quad] = outputs;
+        OUTPUT_RUN outputs;
+        [[unroll]] for (uint i = 0u; i < WIDTH; i++) outputs[i] = lower(combine(carry, values[row][i]));
+        uint run = first + row * SUBGROUP_SIZE;
+        if (inside || WIDTH * run + WIDTH <= n) {
+            OutputRuns(result).at[run] = outputs;
         } else {
-            [[unroll]] for (uint i = 0u; i < 3u; i++) if (4u * quad + i < n) result.at[4u * quad + i] = outputs[i];
+            [[unroll]] for (uint i = 0u; i < WIDTH - 1u; i++)
+                if (WIDTH * run + i < n) result.at[WIDTH * run + i] = outputs[i];
         }
     }
 }

@@ -22,15 +22,15 @@ void main() {
     uint tile = group_index(), n = live_length(count, capacity);
     if (tile > 0u && tile * TILE >= capacity) return;
 
-    uint first = tile * (TILE / 4u) + gl_LocalInvocationID.x;
+    uint first = tile * (TILE / WIDTH) + gl_LocalInvocationID.x;
     VALUE total = IDENTITY;
     if ((tile + 1u) * TILE <= n) {
-        for (uint row = 0u; row < items / 4u; row++) {
-            total = combine(total, quad_total(x, first + row * gl_WorkGroupSize.x, n, true));
+        for (uint row = 0u; row < items / WIDTH; row++) {
+            total = combine(total, run_total(x, first + row * gl_WorkGroupSize.x, n, true));
         }
     } else {
-        for (uint quad = first; 4u * quad < n; quad += gl_WorkGroupSize.x) {
-            total = combine(total, quad_total(x, quad, n, false));
+        for (uint run = first; WIDTH * run < n; run += gl_WorkGroupSize.x) {
+            total = combine(total, run_total(x, run, n, false));
         }
     }
     total = workgroup_reduce(total);

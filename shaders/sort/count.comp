@@ -25,7 +25,7 @@ void main() {
         Key loaded[items];
         [[unroll]] for (uint i = 0u; i < items; i++) loaded[i] = Key(keys_in.at[min(first + i * THREADS, end - 1u)]);
         [[unroll]] for (uint i = 0u; i < items; i++)
-            if (first + i * THREADS < end) atomicAdd(counters[digit_of(loaded[i])], 1u);
+            if (first + i * THREADS < end && !is_dropped(loaded[i])) atomicAdd(counters[digit_of(loaded[i])], 1u);
     }
     barrier();
 

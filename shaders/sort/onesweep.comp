@@ -1,5 +1,6 @@
 // One pass of Onesweep (Adinets and Merrill). In: keys, values, and the whole input's digit counts. Out: both,
 // ordered by this pass's digit. A tile learns where its keys go by looking back at the counts of earlier tiles.
+// If it drops keys, it tells how many are `kept`.
 // The wait is bounded: after `polls` tries, a thread counts its digit in the silent tile itself.
 // `state` has two tables of tiles * RADIX words. Passes take turns: each finds one clear, and clears the other.
 #version 460
@@ -11,13 +12,21 @@ layout(constant_id = 3) const uint polls = 64u;
 layout(constant_id = 4) const bool ticket = true; // for devices that start groups out of order
 
 UPDATES(Words, uint, 4);
-#define TABLES Words counts; Words state; uint tiles; uint passes;
+#define TABLES Words counts; Words state; Words kept; uint tiles; uint passes;
 #include "tile.glsl"
+#include "write.glsl"
 
 // A word of state is 0 until its tile has counted, then 1 + its own count, then RUNNING + the count up to its end.
 const uint RUNNING = TILE + 2u;
 
 shared uint claimed_tile;
+shared uint found_crowd[SUBGROUPS]; // among the subgroup's digits, one that over a third of all keys have
+
+bool is_crowded() {
+    uint crowds = 0u;
+    [[unroll]] for (uint i = 0u; i < SUBGROUPS; i++) crowds |= found_crowd[i];
+    return crowds != 0u;
+}
 
 uint word_of(uint table, uint tile, uint digit) {
     return (table % 2u * tiles + tile) * RADIX + digit;
@@ -30,7 +39,10 @@ void publish(uint tile, uint digit, uint word) {
 
 uint count_in_tile(uint tile, uint digit) {
     uint found = 0u;
-    [[dont_unroll]] for (uint i = 0u; i < TILE; i++) found += uint(digit_of(Key(keys_in.at[tile * TILE + i])) == digit);
+    [[dont_unroll]] for (uint i = 0u; i < TILE; i++) {
+        Key key = Key(keys_in.at[tile * TILE + i]);
+        found += uint(digit_of(key) == digit && !is_dropped(key));
+    }
     return found;
 }
 
@@ -71,19 +83,22 @@ void main() {
     load_keys(start, n);
 
     // While the keys arrive: where each digit starts in the whole output.
-    uint totals[DIGITS], bases[DIGITS];
+    uint totals[DIGITS], bases[DIGITS], most = 0u;
     [[unroll]] for (uint i = 0u; i < DIGITS; i++) {
         totals[i] = own_digit(i) < RADIX ? counts.at[pass * RADIX + own_digit(i)] : 0u;
         if (own_digit(i) < RADIX) state.at[word_of(turn + 1u, tile, own_digit(i))] = 0u;
+        most = max(most, totals[i]);
     }
-    scan_digits(totals, bases);
+    found_crowd[gl_SubgroupID] = uint(subgroupAny(most > n / 3u));
+    uint counted = scan_digits(totals, bases);
+    if (drops && tile == 0u && local_index() == 0u) kept.at[0] = counted;
 
     uint own[DIGITS], starts[DIGITS];
     load_values(start, n);
-    rank_keys();
+    rank_keys(is_crowded());
     count_digits(own);
     [[unroll]] for (uint i = 0u; i < DIGITS; i++) if (own_digit(i) < RADIX) publish(tile, own_digit(i), 1u + own[i]);
-    stage_keys(own, starts);
+    uint placed = stage_keys(own, starts);
 
     [[unroll]] for (uint i = 0u; i < DIGITS; i++) {
         if (own_digit(i) >= RADIX) continue;
@@ -92,5 +107,5 @@ void main() {
         digit_offsets[own_digit(i)] = bases[i] + before - starts[i];
     }
     barrier();
-    write_tile(start, n);
+    write_tile(start, n, placed);
 }

@@ -1,12 +1,14 @@
 // In: keys, read once. Out: `counts` of every digit of every pass, added to zeros; and the first table of
-// onesweep.comp's `state`, cleared. The passes cover `width` bits from `low_bit` on.
+// onesweep.comp's `state`, cleared. The passes cover `width` bits from `low_bit` on. `bits_seen` may be None.
 #version 460
 #include "lib/order.glsl"
+#include "seen.glsl"
 
 layout(local_size_x_id = 0) in;
 layout(constant_id = 1) const uint digit_bits = 8u;
 layout(constant_id = 2) const uint passes = 4u;
 layout(constant_id = 3) const bool descending = false;
+layout(constant_id = 4) const bool drops = false; // see pass.glsl
 
 READS(Quads, UVEC4(KEY_BITS), KEY_BITS / 2);
 UPDATES(Counts, uint, 4);
@@ -16,6 +18,7 @@ layout(push_constant) uniform Arguments {
     Quads keys;
     Counts counts;
     State state;
+    Seen bits_seen;
     Count count;
     uint capacity;
     uint low_bit;
@@ -33,6 +36,7 @@ const uint COLUMNS = COPIES * passes;
 shared uint counters[RADIX * COLUMNS];
 
 void count_key(Key key) {
+    if (drops && key >= KEY_SIGN) return;
     Key bits = (descending ? ~ordered(key) : ordered(key)) >> low_bit & KEY_MASK >> KEY_BITS - width;
     [[unroll]] for (uint step = 0u; step < passes; step++) {
         uint lane = gl_LocalInvocationID.x, pass = (lane + step) % passes;
@@ -58,10 +62,15 @@ void main() {
     if (gl_GlobalInvocationID.x < n % 4u) count_key(Key(keys.at[min(n, capacity - 1u) / 4u][gl_GlobalInvocationID.x]));
     barrier();
 
+    Key set = Key(drops), clear = Key(drops); // the pass that drops keys must run
     for (uint i = gl_LocalInvocationID.x; i < passes * RADIX; i += THREADS) {
         uint digit = i / passes, pass = i % passes, total = 0u;
         for (uint copy = 0u; copy < COPIES; copy++)
             total += counters[digit * COLUMNS + (copy + digit) % COPIES * passes + pass];
-        if (total > 0u) atomicAdd(counts.at[pass * RADIX + digit], total);
+        if (total == 0u) continue;
+        atomicAdd(counts.at[pass * RADIX + digit], total);
+        set |= Key(digit) << pass * digit_bits;
+        clear |= Key(RADIX - 1u - digit) << pass * digit_bits;
     }
+    if (!IS_NONE(bits_seen)) add_seen(bits_seen, set & KEY_MASK, clear);
 }

@@ -6,6 +6,7 @@
 
 layout(constant_id = 10) const uint digit_bits = 8u;
 layout(constant_id = 11) const bool descending = false;
+layout(constant_id = 12) const bool drops = false; // leave out unsigned keys whose top bit is set
 const uint RADIX = 1u << digit_bits;
 
 #if PAYLOAD_BITS == 0
@@ -21,7 +22,7 @@ const uint RADIX = 1u << digit_bits;
 
 READS(Keys, UINT(KEY_BITS), KEY_BITS / 8);
 READS(Values, UINT(STORED_BITS), STORED_BITS / 8);
-READS(Varying, uvec2, 8);
+READS(Seen, uvec4, 16);
 WRITES(SortedKeys, UINT(KEY_BITS), KEY_BITS / 8);
 WRITES(SortedValues, UINT(STORED_BITS), STORED_BITS / 8);
 
@@ -34,7 +35,7 @@ layout(push_constant) uniform Arguments {
     // Only the device knows which passes run, so each gets the sort's input, output and scratch, and chooses.
     SortedKeys spare_keys;
     SortedValues spare_values;
-    Varying varying_bits;
+    Seen bits_seen; // see seen.glsl
 #endif
     Count count;
     TABLES
@@ -56,7 +57,8 @@ bool begin_pass() {
     keys_in = keys, values_in = values, keys_out = sorted_keys, values_out = sorted_values;
     digit_shift = shift, digit_mask = mask, turn = pass;
 #if SKIPS
-    uint64_t bits = max(join_halves(varying_bits.at[0]), 1ul); // something has to fill the output
+    uvec4 seen = bits_seen.at[0];
+    uint64_t bits = max(join_halves(seen.xy & seen.zw), 1ul); // something has to fill the output
     uint later = 0u;
     turn = 0u;
     for (uint other = 0u; other * digit_bits < KEY_BITS; other++) {
@@ -76,6 +78,10 @@ bool begin_pass() {
 uint digit_of(Key key) {
     uint bits = uint(ordered(key) >> digit_shift);
     return (descending ? ~bits : bits) & digit_mask;
+}
+
+bool is_dropped(Key key) {
+    return drops && key >= KEY_SIGN;
 }
 
 Payload value_at(uint index) {

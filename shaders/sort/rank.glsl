@@ -10,7 +10,7 @@ const uint COUNT_SHIFT = 0u;
 #endif
 const uint TEAMS = THREADS / TEAM;
 const uint STRIDE = TEAM < SUBGROUP_SIZE ? RADIX + TEAM : RADIX; // keeps a subgroup's teams in different banks
-const uint STAGED_WORDS = KEY_BITS == 64 || PAYLOAD_BITS == 64 ? 2u * TILE : TILE;
+const uint STAGED_WORDS = KEY_BITS == 64 || PAYLOAD_BITS == 64 ? 2u * PART : PART;
 
 // First each team's counter for each digit, then the reordered keys, then the values.
 shared uint staging[STAGED_WORDS > TEAMS * STRIDE ? STAGED_WORDS : TEAMS * STRIDE];
@@ -42,54 +42,49 @@ void clear_ranks() {
     sync_lanes();
 }
 
-#if ATOMIC_RANKS
-
-// The lanes with one digit mark their bits in its counter, and read off their order.
-void rank_by_marks(uint own_bit) {
+// Ballots find the team's lanes with one digit, and the last of them moves its counter on.
+void rank_by_ballots() {
     clear_ranks();
+    uint own_team = gl_SubgroupInvocationID / TEAM;
+    Lanes team = LANES_OF(subgroupBallot(true));
+    if (TEAM < SUBGROUP_SIZE) team = subgroup_match(own_team, uint(findMSB(SUBGROUP_SIZE / TEAM)));
     [[unroll]] for (uint i = 0u; i < items; i++) {
-        atomicOr(staging[own_counter(i)], own_bit);
+        bool counts = !is_dropped(own_keys[i]);
+        Lanes peers = subgroup_match(digit_of(own_keys[i]), digit_bits) & team;
+        if (drops) peers &= LANES_OF(subgroupBallot(counts));
+        uint rank = (staging[own_counter(i)] >> COUNT_SHIFT) + count_lanes(peers & LANES_OF(gl_SubgroupLtMask));
         sync_lanes();
-        uint word = staging[own_counter(i)], rank = (word >> 16) + bitCount(word & own_bit - 1u);
+        bool last = (peers & LANES_OF(gl_SubgroupGtMask)) == Lanes(0u);
+        if (counts && last) staging[own_counter(i)] = rank + 1u << COUNT_SHIFT;
         sync_lanes();
-        if ((word & 0xFFFFu) < 2u * own_bit) staging[own_counter(i)] = rank + 1u << 16;
-        sync_lanes();
-        add_to_rank(i, rank);
+        add_to_rank(i, counts ? rank : 0u);
         digit_shift += pace(i, rank);
     }
 }
 
 // An atomic add gives the rank at once if colliding lanes are served in their order. Hardware tends to do that,
-// but nothing promises it, so each lane also leaves its bit, and looks for a higher one that got there first.
-void rank_keys() {
+// but nothing promises it, so each lane also leaves its bit. False if a higher one got there first.
+bool rank_by_atomics() {
     uint own_bit = 1u << gl_SubgroupInvocationID % TEAM, seen = 0u;
     clear_ranks();
     [[unroll]] for (uint i = 0u; i < items; i++) {
-        uint word = atomicAdd(staging[own_counter(i)], 0x10000u | own_bit);
+        bool counts = !is_dropped(own_keys[i]);
+        uint word = 0u;
+        if (counts) word = atomicAdd(staging[own_counter(i)], 0x10000u | own_bit);
         sync_lanes();
-        atomicAnd(staging[own_counter(i)], 0xFFFF0000u);
+        if (counts) atomicAnd(staging[own_counter(i)], 0xFFFF0000u);
         sync_lanes();
         seen |= word;
         add_to_rank(i, word >> 16);
         digit_shift += pace(i, word);
     }
-    if (subgroupAny((seen & 0xFFFFu) >= own_bit) || force_fallback) rank_by_marks(own_bit);
+    return subgroupAll((seen & 0xFFFFu) < own_bit) && !force_fallback;
 }
 
-#else
-
-// Ballots find the lanes with one digit, and the last of them moves its counter on.
-void rank_keys() {
-    clear_ranks();
-    [[unroll]] for (uint i = 0u; i < items; i++) {
-        Lanes peers = subgroup_match(digit_of(own_keys[i]), digit_bits);
-        uint rank = staging[own_counter(i)] + count_lanes(peers & LANES_OF(gl_SubgroupLtMask));
-        sync_lanes();
-        if ((peers & LANES_OF(gl_SubgroupGtMask)) == Lanes(0u)) staging[own_counter(i)] = rank + 1u;
-        sync_lanes();
-        add_to_rank(i, rank);
-        digit_shift += pace(i, rank);
-    }
-}
-
+// Atomics on one counter take turns, so ballots are quicker on `crowded` keys, of which many share a digit.
+void rank_keys(bool crowded) {
+#if ATOMIC_RANKS
+    if (!crowded && rank_by_atomics()) return;
 #endif
+    rank_by_ballots();
+}

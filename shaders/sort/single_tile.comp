@@ -7,6 +7,7 @@ layout(local_size_x_id = 0) in;
 
 #define TABLES uint high_bit;
 #include "tile.glsl"
+#include "write.glsl"
 
 void main() {
     begin_pass();
@@ -19,7 +20,7 @@ void main() {
     for (;; digit_shift += digit_bits) {
         digit_mask = (1u << min(digit_bits, high_bit - digit_shift)) - 1u;
         uint own[DIGITS], starts[DIGITS];
-        rank_keys();
+        rank_keys(false);
         count_digits(own);
         stage_keys(own, starts);
         barrier();
@@ -27,10 +28,10 @@ void main() {
 
         [[unroll]] for (uint i = 0u; i < items; i++) unstage(first_item() + i * TEAM, own_keys[i]);
 #if PAYLOAD_BITS > 0
-        stage_values();
+        stage_values(0u);
         [[unroll]] for (uint i = 0u; i < items; i++) unstage(first_item() + i * TEAM, own_values[i]);
 #endif
         barrier(); // the next pass's counters overwrite what was staged
     }
-    write_tile(0u, n);
+    write_tile(0u, n, n);
 }

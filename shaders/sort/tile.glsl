@@ -1,14 +1,18 @@
-// Reorders one tile of local_size * items keys by their digit, stably. A workgroup calls, in this order:
-//   load_keys, load_values, rank_keys, count_digits, stage_keys; it sets digit_offsets; barrier, write_tile.
-// The keys pass through shared memory, so that neighbouring threads write neighbouring addresses.
+// Reorders one tile of local_size * items keys by their digit, stably. A workgroup calls load_keys, load_values,
+// rank_keys, count_digits and stage_keys, sets digit_offsets, and after a barrier calls write.glsl's write_tile.
+// The keys pass through shared memory, so that neighbouring threads write neighbouring addresses. They may do so
+// `in_halves`, which lets two large tiles share a multiprocessor.
 // Assumes whole subgroups, an even `items`, and fewer than 65,536 keys in a tile.
 #include "pass.glsl"
 #include "lib/workgroup.glsl"
 
 layout(constant_id = 20) const uint items = 16u;
 layout(constant_id = 21) const bool force_fallback = false; // for tests: take the paths that hardly ever run
+layout(constant_id = 22) const bool in_halves = false;
 const uint THREADS = gl_WorkGroupSize.x;
 const uint TILE = THREADS * items;
+const uint ROWS = in_halves ? items / 2u : items, PART = THREADS * ROWS; // what is staged at once
+const uint NO_PLACE = 0xFFFFu; // the rank of a dropped key
 const uint DIGITS = (RADIX + THREADS - 1u) / THREADS; // that each thread looks after
 
 #include "rank.glsl"
@@ -28,6 +32,7 @@ uint first_item() {
 }
 
 // Keys past the end get the last digit: they come last as they are, so they stay last, and are never written.
+// A pass that drops keys drops these too.
 void load_keys(uint start, uint n) {
     // One address and constant offsets: an address for each item would take two registers.
     uint first = start + first_item();
@@ -36,7 +41,7 @@ void load_keys(uint start, uint n) {
         [[unroll]] for (uint i = 0u; i < items; i++) own_keys[i] = Key(own.at[i * TEAM]);
     } else {
         [[unroll]] for (uint i = 0u; i < items; i++) {
-            own_keys[i] = descending ? LEAST_KEY : GREATEST_KEY;
+            own_keys[i] = drops ? KEY_SIGN : descending ? LEAST_KEY : GREATEST_KEY;
             if (int(i * TEAM) < int(n - first)) own_keys[i] = Key(own.at[i * TEAM]);
         }
     }
@@ -69,24 +74,33 @@ void count_digits(out uint counts[DIGITS]) {
     }
 }
 
-// The exclusive prefix sum of one number for each digit.
-void scan_digits(uint counts[DIGITS], out uint starts[DIGITS]) {
+// The exclusive prefix sum of one number for each digit. Returns the total.
+uint scan_digits(uint counts[DIGITS], out uint starts[DIGITS]) {
     uint sum = 0u, total;
     [[unroll]] for (uint i = 0u; i < DIGITS; i++) sum += counts[i];
     starts[0] = workgroup_exclusive(sum, total);
     [[unroll]] for (uint i = 1u; i < DIGITS; i++) starts[i] = starts[i - 1u] + counts[i - 1u];
+    return total;
 }
 
 void stage(uint place, uint bits) { staging[place] = bits; }
 void unstage(uint place, out uint bits) { bits = staging[place]; }
 #if KEY_BITS == 64 || PAYLOAD_BITS == 64
-void stage(uint place, uint64_t bits) { staging[place] = uint(bits), staging[TILE + place] = uint(bits >> 32); }
-void unstage(uint place, out uint64_t bits) { bits = join_halves(uvec2(staging[place], staging[TILE + place])); }
+void stage(uint place, uint64_t bits) { staging[place] = uint(bits), staging[PART + place] = uint(bits >> 32); }
+void unstage(uint place, out uint64_t bits) { bits = join_halves(uvec2(staging[place], staging[PART + place])); }
 #endif
 
-// Puts the keys in order in shared memory, and gives the place where each of this thread's digits starts.
-void stage_keys(uint counts[DIGITS], out uint starts[DIGITS]) {
-    scan_digits(counts, starts);
+// Stages the items whose ranks lie in one part of the tile: 0, or for the second half 1.
+#define STAGE_PART(own, part) \
+    [[unroll]] for (uint item = 0u; item < items; item++) { \
+        uint place = rank_of(item) - (part) * PART; \
+        if (!in_halves && !drops || place < PART) stage(place, own[item]); \
+    }
+
+// Puts the first part of the keys in order in shared memory, and gives the place where each of this thread's digits
+// starts. Returns how many keys have a place.
+uint stage_keys(uint counts[DIGITS], out uint starts[DIGITS]) {
+    uint total = scan_digits(counts, starts);
     [[unroll]] for (uint i = 0u; i < DIGITS; i++) {
         if (own_digit(i) >= RADIX) continue;
         uint next = starts[i];
@@ -99,42 +113,17 @@ void stage_keys(uint counts[DIGITS], out uint starts[DIGITS]) {
     barrier();
     [[unroll]] for (uint i = 0u; i < items; i++) {
         uint team_start = staging[own_counter(i)];
-        add_to_rank(i, team_start);
+        add_to_rank(i, is_dropped(own_keys[i]) ? NO_PLACE : team_start);
         digit_shift += pace(i, team_start);
     }
     barrier(); // the keys are about to overwrite the counters
-    [[unroll]] for (uint i = 0u; i < items; i++) stage(rank_of(i), own_keys[i]);
+    STAGE_PART(own_keys, 0u)
+    return total;
 }
 
-// Once the staged keys have been read: the values take their places.
-void stage_values() {
+// Once what was staged has been read: a part of the values takes its place.
+void stage_values(uint part) {
     barrier();
-    [[unroll]] for (uint i = 0u; i < items; i++) stage(rank_of(i), own_values[i]);
+    STAGE_PART(own_values, part)
     barrier();
-}
-
-// `left` is how far the end of the input lies beyond this thread's first place.
-void write_rows(bool whole, int left, bool with_keys) {
-    uint own = local_index(), targets[items];
-    [[unroll]] for (uint i = 0u; i < items; i++) {
-        Key key;
-        unstage(i * THREADS + own, key);
-        targets[i] = digit_offsets[digit_of(key)] + i * THREADS + own;
-        if (with_keys && (whole || int(i * THREADS) < left)) keys_out.at[targets[i]] = UINT(KEY_BITS)(key);
-        own += pace(i, whole ? targets[i] : 0u);
-    }
-#if PAYLOAD_BITS > 0
-    stage_values();
-    [[unroll]] for (uint i = 0u; i < items; i++) {
-        Payload value;
-        unstage(i * THREADS + own, value);
-        if (whole || int(i * THREADS) < left) values_out.at[targets[i]] = UINT(PAYLOAD_BITS)(value);
-    }
-#endif
-}
-
-void write_tile(uint start, uint n) {
-    // The usual case gets a copy of its own, without the tests.
-    if (start + TILE <= n && !IS_NONE(keys_out)) write_rows(true, 0, true);
-    else write_rows(false, int(min(n - start, TILE) - local_index()), !IS_NONE(keys_out));
 }

@@ -24,6 +24,8 @@ def cloud(rng, n, columns=3):
         {"variant": "count_scan", "local_size": 42},
         {"variant": "lookback", "local_size": 64, "items": 4},
         {"variant": "lookback", "local_size": 64, "items": 4, "force_fallback": True, "polls": 1},
+        {"variant": "in_sort", "local_size": 64, "items": 4},
+        {"variant": "in_sort", "local_size": 42, "items": 3, "sort.variant": "onesweep"},
     ],
     ids=str,
 )

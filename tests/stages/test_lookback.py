@@ -42,16 +42,26 @@ def argsort(words):
     assert_stably_sorted(keys[order], order)
 
 
-def cull(words):
+def sort_in_halves(words):
+    keys = words & words[0] | words[1] & words[2]  # so that some passes are crowded
+    config = {"variant": "onesweep", "items": 44, "in_halves": True, "ranking": "atomics"}
+    assert np.array_equal(vkkit.sort(keys, bits="auto", config=config), np.sort(keys))
+
+
+def cull(words, config=None):
     points = np.zeros((len(words) // 2, 3), np.float32)
     points[:, 2] = depths = (words[: len(points)] >> 12) / np.float32(2**19)  # exact, and half are past 1
-    indices, keys = map(np.asarray, vkkit.depth_sort(points, np.eye(4), config={"variant": "lookback"}))
+    indices, keys = map(np.asarray, vkkit.depth_sort(points, np.eye(4), config=config or {"variant": "lookback"}))
     assert len(indices) == np.sum(depths <= 1)
     assert np.array_equal(keys.view(np.float32), depths[indices])
     assert_stably_sorted(keys, indices)
 
 
-@pytest.mark.parametrize("stage", [scan, wide_scan, compact, sort, argsort, cull])
+def cull_in_sort(words):
+    cull(words, {"variant": "in_sort", "sort.variant": "onesweep"})
+
+
+@pytest.mark.parametrize("stage", [scan, wide_scan, compact, sort, sort_in_halves, argsort, cull, cull_in_sort])
 def test_fresh_sizes_and_data(rng, device, unguarded, stage):
     for _ in range(REPEATS):
         n = int(2 ** rng.uniform(12, 16 if device.software else 22.5))

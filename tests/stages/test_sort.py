@@ -5,6 +5,7 @@ import pytest
 from helpers import FLOATS, INTEGERS, checked, edges, random_bits, with_device_length
 
 import vkkit
+from vkkit.stages.sort_kept import sort_kept
 
 TILE = 128
 SMALL = {"local_size": 64, "items": 2}
@@ -17,6 +18,8 @@ OTHER_PATHS = {
     "ballots": CONFIGS["onesweep"] | {"ranking": "ballots"},
     "atomics": CONFIGS["onesweep"] | {"ranking": "atomics"},
     "fallbacks": CONFIGS["onesweep"] | {"ranking": "atomics", "force_fallback": True, "polls": 1},
+    "halves": CONFIGS["onesweep"] | {"in_halves": True},
+    "halves of slices": CONFIGS["histogram_scan"] | {"items": 6, "in_halves": True},
 }
 
 each_variant = pytest.mark.parametrize("config", CONFIGS.values(), ids=CONFIGS)
@@ -79,7 +82,7 @@ def test_nans_and_zeros(config):
 
 
 @pytest.mark.subgroups
-@each_variant
+@pytest.mark.parametrize("config", (CONFIGS | OTHER_PATHS).values(), ids=CONFIGS | OTHER_PATHS)
 def test_equal_and_low_entropy_keys(rng, config):
     few = np.bitwise_and.reduce([random_bits(rng, 1500, "uint32") for _ in range(5)])
     ramp = np.arange(1500, dtype=np.uint32)
@@ -88,7 +91,7 @@ def test_equal_and_low_entropy_keys(rng, config):
 
 
 @each_variant
-@pytest.mark.parametrize("bits", [(0, 1), (3, 18), (24, 32)])
+@pytest.mark.parametrize("bits", [(0, 1), (3, 18), (24, 32), (20, 31), (1, 18)])
 def test_bit_ranges(rng, config, bits):
     keys = random_bits(rng, 1000, "uint32")
     order = np.argsort(keys // 2 ** bits[0] % 2 ** (bits[1] - bits[0]), kind="stable")
@@ -136,6 +139,32 @@ def test_length_on_the_device(rng, config, n):
     assert np.array_equal(order, np.argsort(keys, kind="stable"))
 
 
+@pytest.mark.parametrize(("key_type", "value_type"), [("u1", "f8"), ("f8", "u2"), ("i8", "u8")])
+def test_wide_keys_and_values_staged_in_halves(rng, key_type, value_type):
+    keys, values = random_bits(rng, 3000, key_type), random_bits(rng, 3000, value_type)
+    checked(vkkit.sort_pairs, keys, values, config=CONFIGS["onesweep"] | {"items": 10, "in_halves": True})
+
+
+@vkkit.stage()
+def culled_sort(keys, descending, bits, *, config):
+    return sort_kept(keys, descending, bits)
+
+
+@pytest.mark.subgroups
+@pytest.mark.parametrize("config", (CONFIGS | OTHER_PATHS).values(), ids=CONFIGS | OTHER_PATHS)
+@pytest.mark.parametrize(("descending", "bits", "varying"), [(False, (0, 16), 0xFFFF), (True, "auto", 0x7F0000)])
+def test_the_first_pass_drops_marked_keys(rng, config, descending, bits, varying):
+    for n, share in (1, 0), (1, 1), (TILE, 0.5), (700, 0), (700, 1), (0, 0), (2001, 0.02), (2001, 0.9):
+        keys = random_bits(rng, n, "uint32")
+        keys = np.where(rng.random(n) < share, keys | 2**31, keys & varying)
+        kept = np.flatnonzero(keys < 2**31)
+        order = kept[np.argsort(~keys[kept] if descending else keys[kept], kind="stable")]
+        dotted = {f"sort.{key}": value for key, value in config.items()}
+        result = culled_sort(with_device_length(keys), descending, bits, config=dotted)
+        assert np.array_equal(result.values, order)
+        assert np.array_equal(result.keys, keys[order])
+
+
 @pytest.mark.parametrize(
     ("arguments", "error", "message"),
     [
@@ -163,5 +192,6 @@ def test_keys_and_values_must_match():
         8,
         7,
     ]
-    with pytest.raises(ValueError, match="fewer values than keys"):
-        vkkit.sort_pairs(keys, with_device_length(np.uint32([7, 8]), spare=2)).values.numpy()
+    for more in keys, np.uint32([4, 3, 2, 1]):
+        with pytest.raises(ValueError, match="fewer values than keys"):
+            vkkit.sort_pairs(more, with_device_length(np.uint32([7, 8]), spare=2)).values.numpy()

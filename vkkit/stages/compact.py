@@ -53,7 +53,7 @@ def compact(x: Array, mask: Array, *, config: Config) -> Array:
         mask=bits_of(mask),
         result=bits_of(result),
         kept=kept,
-        state=lookback_state(tiles, 4),
+        state=lookback_state(tiles),
         **length_of(x),
         mask_count=mask.device_count,
         groups=tiles,

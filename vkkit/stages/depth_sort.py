@@ -12,6 +12,7 @@ from vkkit.stages import checking
 from vkkit.stages.inputs import bits_of, ceil_div, length_of, rendering_input, require_whole_subgroups
 from vkkit.stages.scan import LOOKBACK, lookback_state, scan
 from vkkit.stages.sort import argsort_reference, sort_pairs
+from vkkit.stages.sort_kept import sort_kept
 from vkkit.stages.space import Config, pick
 from vkkit.stages.stage import stage
 
@@ -88,31 +89,29 @@ def _prepare(arguments: dict[str, Any]) -> None:
     arguments["view_proj"] = rendering_input(arguments["view_proj"], "view_proj")
 
 
-def _cull(points: Array, view_proj: Array, outputs: dict[str, Any], cull: str, config: Config) -> None:
-    if config["items"] > 64:
-        raise UnsupportedError(f"depth_sort: config 'items' is at most 64; got {config['items']}.")
-    inputs = {"points": bits_of(points), "view_proj": view_proj, **length_of(points)}
-    layout = {"columns": points.full_shape[1], "POINT_BITS": 8 * points.dtype.itemsize}
-    settings = pick(config, "local_size", "items") | layout | {"frustum": cull == "frustum"}
+def _collect(points: Array, inputs: dict[str, Any], settings: Config, config: Config) -> tuple[Array, Array]:
+    """The keys and indices of the kept points, in the points' order."""
+    keys, indices, kept = empty(points.capacity, np.uint32), empty(points.capacity, np.uint32), empty((), np.uint32)
+    outputs = {"keys": keys, "indices": indices, "kept": kept}
     tiles = ceil_div(points.capacity, config["local_size"] * config["items"])
     if config["variant"] == "lookback":
         require_whole_subgroups(config)
-        state = lookback_state(tiles, 4)
-        shader("depth_sort/cull")(
-            inputs | outputs, state=state, groups=tiles, config=settings | pick(config, *LOOKBACK)
-        )
+        settings = settings | pick(config, *LOOKBACK)
+        shader("depth_sort/cull")(inputs | outputs, state=lookback_state(tiles), groups=tiles, config=settings)
     else:
         groups = min(config["groups"], tiles)
         counts = empty(groups, np.uint32)
         shader("depth_sort/cull_count")(inputs, counts=counts, groups=groups, config=settings)
         offsets = scan(counts, exclusive=True)
         shader("depth_sort/cull_collect")(inputs | outputs, offsets=offsets, groups=groups, config=settings)
+    return keys.with_count(kept), indices.with_count(kept)
 
 
 @stage(
     variants={
         "count_scan": {"groups": _POWERS, "local_size": _POWERS},
         "lookback": {"local_size": [64, 128, 256, 512, 1024], "items": [4, 8, 16, 32]},
+        "in_sort": {"local_size": [64, 128, 256, 512, 1024], "items": [1, 2, 4, 8]},
     },
     default={"items": 4, **LOOKBACK},
     reference=depth_sort_reference,
@@ -142,14 +141,20 @@ def depth_sort(
         raise ValueError(f"key_bits must be from 1 to 32; got {key_bits}.")
     if cull not in ("depth", "frustum"):
         raise ValueError(f"cull is 'depth' or 'frustum'; got {cull!r}.")
-    keys, indices = empty(points.capacity, np.uint32), empty(points.capacity, np.uint32)
-    if not points.capacity:
-        return DepthOrder(indices, keys)
+    if config["items"] > 64:
+        raise UnsupportedError(f"depth_sort: config 'items' is at most 64; got {config['items']}.")
+    if not (n := points.capacity):
+        return DepthOrder(empty(0, np.uint32), empty(0, np.uint32))
 
-    kept = empty((), np.uint32)
-    _cull(points, view_proj, {"keys": keys, "indices": indices, "kept": kept, "key_bits": key_bits}, cull, config)
+    inputs = {"points": bits_of(points), "view_proj": view_proj, "key_bits": key_bits, **length_of(points)}
+    settings = pick(config, "local_size", "items") | {"frustum": cull == "frustum"}
+    settings |= {"columns": points.full_shape[1], "POINT_BITS": 8 * points.dtype.itemsize}
     # A perspective depth is over 0.5 from twice the near distance on, so whole keys mostly share their top digit.
-    skips = key_bits == 32 and points.capacity >= _WORTH_SKIPPING
-    bits = "auto" if skips else (0, key_bits)
-    ordered = sort_pairs(keys.with_count(kept), indices.with_count(kept), back_to_front, bits)
+    bits = "auto" if key_bits == 32 and n >= _WORTH_SKIPPING else (0, key_bits)
+    if config["variant"] == "in_sort":
+        keys = empty(n, np.uint32)
+        shader("depth_sort/keys")(inputs, keys=keys, threads=ceil_div(n, config["items"]), config=settings)
+        ordered = sort_kept(keys.with_count(points.device_count), back_to_front, bits)
+    else:
+        ordered = sort_pairs(*_collect(points, inputs, settings, config), back_to_front, bits)
     return DepthOrder(ordered.values, ordered.keys)

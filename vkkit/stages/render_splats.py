@@ -16,10 +16,10 @@ from vkkit.runtime.scratch import with_scratch
 from vkkit.scene.camera import Camera, DeviceCamera
 from vkkit.scene.splats import Splats
 from vkkit.stages import render_splats_reference as reference
-from vkkit.stages.compact import compact
 from vkkit.stages.inputs import ceil_div, length_of, rendering_input, require_whole_subgroups
 from vkkit.stages.scan import scan
-from vkkit.stages.sort import sort_pairs
+from vkkit.stages.sort import argsort, sort_pairs
+from vkkit.stages.sort_kept import sort_kept
 from vkkit.stages.space import Config, pick
 from vkkit.stages.stage import arrays_in, stage
 
@@ -133,10 +133,11 @@ class _Tiling:
         return keys, splats, needed
 
     def blend(self, keys: Array, splats: Array, projected: Array, background: Array, frame: Frame) -> None:
-        ranges = empty((self.down, self.across, 2), np.uint32)
+        ranges, loads = empty((self.down, self.across, 2), np.uint32), empty(self.tiles, np.uint8)
         shader("render_splats/ranges")(
             keys=keys,
             ranges=ranges,
+            loads=loads,
             **length_of(keys),
             tiles=self.tiles,
             threads=self.tiles * self.lanes,
@@ -147,6 +148,7 @@ class _Tiling:
             keys=keys,
             splats=splats,
             ranges=ranges,
+            schedule=argsort(loads, descending=True),  # a busy tile that started late would finish alone
             projected=projected,
             background=background,
             **frame._asdict(),
@@ -159,24 +161,23 @@ class _Tiling:
         )
 
 
-def _project(splats: _Scene, camera: DeviceCamera) -> tuple[Array, Array, Array, Array]:
+def _project(splats: _Scene, camera: DeviceCamera) -> tuple[Array, Array, Array]:
     n = splats.means.capacity
     projected, boxes = empty((n, 12), np.float32), empty((n, 4), np.uint16)
-    depths, indices = empty(n, np.uint32), empty(n, np.uint32)
+    depths = empty(n, np.uint32)
     shader("render_splats/project")(
         **splats._asdict(),
         camera=camera.values,
         projected=projected,
         boxes=boxes,
         depths=depths,
-        indices=indices,
         **length_of(splats.means),
         width=camera.width,
         height=camera.height,
         threads=n,
         config={"local_size": 128, "COEFFICIENTS": splats.sh.full_shape[1]},
     )
-    return projected, boxes, depths, indices
+    return projected, boxes, depths
 
 
 def _large_tiles(_device: Any, arguments: Any) -> Config:
@@ -202,9 +203,9 @@ def render_splats(
     `order` takes the place of the depth sort: the indices of the splats to draw, nearest first.
     """
     tiling = _Tiling(camera, config)
-    projected, boxes, depths, indices = _project(splats, camera)
+    projected, boxes, depths = _project(splats, camera)
     if order is None:
-        order = sort_pairs(compact(depths, depths), compact(indices, depths)).values
+        order = sort_kept(depths, False, "auto").values if depths.capacity else depths
     ordered, offsets = tiling.count(boxes, order)
     size = (camera.height, camera.width)
     frame = Frame(empty((*size, 3)), empty(size), empty(size))

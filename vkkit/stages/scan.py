@@ -15,6 +15,7 @@ from vkkit.stages.stage import stage, uploads
 
 _UFUNCS: dict[str, np.ufunc] = {"sum": np.add, "min": np.minimum, "max": np.maximum}
 _GRID = {"local_size": [64, 128, 256, 512, 1024], "items": [8, 16, 28, 64, 128, 256]}
+_SLOT_WORDS = 32  # as in shaders/lib/lookback.glsl
 LOOKBACK = {"polls": 64, "ticket": True, "force_fallback": False}  # see shaders/lib/lookback.glsl
 
 
@@ -62,16 +63,16 @@ def _check(result: np.ndarray, expected: np.ndarray, x: np.ndarray, op: str) -> 
 
 
 def _tile(config: Config) -> int:
-    """The elements in a tile, for shaders whose threads load four at a time."""
+    """The elements in a tile, for shaders whose threads load up to four at a time."""
     if config["items"] % 4 or config["items"] > 256:
         raise UnsupportedError(f"config 'items' must be a multiple of 4, up to 256; got {config['items']}.")
     require_whole_subgroups(config)
     return int(config["local_size"] * config["items"])
 
 
-def lookback_state(tiles: int, itemsize: int) -> Array:
-    """Cleared words for lib/lookback.glsl: a ticket counter, then one word for each 16 bits of a tile's value."""
-    return zeros(4 + tiles * itemsize // 2, np.uint32)
+def lookback_state(tiles: int) -> Array:
+    """Cleared slots for lib/lookback.glsl: one for a ticket counter, then one for each tile."""
+    return zeros((1 + tiles, _SLOT_WORDS), np.uint32)
 
 
 class _Operation:
@@ -81,6 +82,7 @@ class _Operation:
         if op not in _UFUNCS:
             raise ValueError(f"op is 'sum', 'min' or 'max'; got {op!r}.")
         self.dtype, self.config, self.tile = dtype, config, _tile(config)
+        self._width = 16 // dtype.itemsize  # as in shaders/scan/element.glsl
         self._macros = {
             "OP": op.upper(),
             "OUTPUT": glsl_type(dtype),
@@ -89,7 +91,7 @@ class _Operation:
         }
 
     def _settings(self, x: Array) -> Config:
-        element = {"INPUT4": glsl_type(x.dtype, 4), "INPUT_BITS": 8 * x.dtype.itemsize}
+        element = {"INPUT_RUN": glsl_type(x.dtype, self._width), "INPUT_BITS": 8 * x.dtype.itemsize}
         return self._macros | element | pick(self.config, "local_size", "items")
 
     def totals(self, x: Array) -> Array:
@@ -104,14 +106,15 @@ class _Operation:
         looks_back = tiles > 1 and self.config["variant"] == "lookback"
         has_carries = tiles > 1 and not looks_back
         settings = {"exclusive": exclusive, "looks_back": looks_back, "has_carries": has_carries}
+        settings |= pick(self.config, *LOOKBACK) | {"OUTPUT_RUN": glsl_type(self.dtype, self._width)}
         shader("scan/scan")(
             x=x,
             result=result,
-            state=lookback_state(tiles, self.dtype.itemsize) if looks_back else None,
+            state=lookback_state(tiles) if looks_back else None,
             carries=self.scan(self.totals(x), exclusive=True) if has_carries else None,
             **length_of(x),
             groups=tiles,
-            config=self._settings(x) | pick(self.config, *LOOKBACK) | settings | {"OUTPUT4": glsl_type(self.dtype, 4)},
+            config=self._settings(x) | settings,
         )
         return result
 

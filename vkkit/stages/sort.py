@@ -95,7 +95,7 @@ def _sort(
 
 _SHARED: dict[str, Any] = {
     "variants": _VARIANTS,
-    "default": {"items": 16, "ranking": "ballots", **LOOKBACK, "window": 4},
+    "default": {"items": 16, "in_halves": False, "ranking": "ballots", **LOOKBACK, "window": 4},
     "rtol": 0,
     "atol": 0,
     "family": "sort",
@@ -122,9 +122,7 @@ def sort_pairs(keys: Array, values: Array, descending: bool = False, bits: Bits 
     """The keys as `sort` gives them, and each one's row of `values` with it."""
     if values.full_shape[:1] != keys.full_shape[:1]:
         raise ValueError(f"sort_pairs needs a value for each key; got {keys.full_shape} and {values.full_shape}.")
-    if keys.device_count is None and keys.ndim:
-        keys = keys.with_count(values.device_count)
-    elif values.device_count is not None and values.count.storage is not keys.count.storage:
+    if values.device_count is not None and values.count.storage is not keys.count.storage:
         fault = fault_flag(ValueError, "sort_pairs: on the device, there were fewer values than keys.")
         shader("sort/enough_values")(keys=keys.count, values=values.count, fault=fault, groups=1)
     if values.ndim == 1 and values.dtype.itemsize in (1, 2, 4, 8):

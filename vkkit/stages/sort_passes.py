@@ -19,7 +19,8 @@ class Job:
     """One sort's buffers. Passes alternate between the output and a spare, so that the last lands in the output.
 
     `payload` is the type of the values, if any. With a payload but no `values`, they are the keys' indices.
-    With no `bits`, the device finds out which passes it can skip.
+    With no `bits`, the device finds out which passes it can skip. With `drops`, the first pass of a tiled sort
+    leaves out the keys whose top bit is set, and counts how many are `kept`.
     """
 
     def __init__(
@@ -30,6 +31,7 @@ class Job:
         descending: bool,
         bits: tuple[int, int] | None,
         keep_keys: bool = True,
+        drops: bool = False,
     ) -> None:
         self.keys, self.values = bits_of(keys), None if values is None else bits_of(values)
         self.length = length_of(keys)
@@ -39,6 +41,8 @@ class Job:
         self._payload = np.dtype(f"u{payload.itemsize}") if payload else None
         self._keep_keys = keep_keys
         self.sorted_keys, self.sorted_values = self._buffers()
+        self.bits_seen = zeros((2, 2), np.uint32) if bits is None else None
+        self.kept = zeros((), np.uint32) if drops else None
 
     def _buffers(self) -> tuple[Array, Array | None]:
         n = self.keys.capacity
@@ -50,11 +54,13 @@ class Job:
         output = self.sorted_keys, self.sorted_values
         spare = self._buffers() if len(shifts) > 1 else output
         source: tuple[Array, Array | None] = self.keys, self.values
-        skipping = self._skipping(spare) if self.settings["SKIPS"] else {}
+        skipping = {"spare_keys": spare[0], "spare_values": spare[1], "bits_seen": self.bits_seen}
+        skipping = skipping if self.settings["SKIPS"] else {}
         for index, shift in enumerate(shifts):
             later = len(shifts) - 1 - index
             target = output if skipping or later % 2 == 0 else spare
             wanted = self._keep_keys or later or skipping
+            length = self.length | {"count": self.kept} if index and self.kept is not None else self.length
             reorders = {
                 "keys": source[0],
                 "values": source[1],
@@ -64,7 +70,7 @@ class Job:
                 "shift": shift,
                 "mask": 2 ** min(digit_bits, self.high - shift) - 1,
                 **skipping,
-                **self.length,
+                **length,
             }
             yield (
                 reorders,
@@ -72,15 +78,22 @@ class Job:
             )
             source = source if skipping else target
 
-    def _skipping(self, spare: tuple[Array, Array | None]) -> dict[str, Any]:
-        varying = zeros(2, np.uint32)
-        groups = min(ceil_div(self.keys.capacity, 4096), 16 * _MOST_COUNTING_GROUPS)
-        config = pick(self.order, "KEY_BITS", "KEY_KIND")
-        shader("sort/varying")(keys=self.keys, varying_bits=varying, **self.length, groups=groups, config=config)
-        return {"spare_keys": spare[0], "spare_values": spare[1], "varying_bits": varying}
+    def dropping(self, index: int) -> tuple[dict[str, Any], Config]:
+        """The argument and the setting of a pass that may be the one to drop keys."""
+        kept = None if index else self.kept
+        return {"kept": kept}, {"drops": kept is not None}
+
+    def find_varying_bits(self) -> None:
+        """Fills `bits_seen`, for a sort that has no other step in which to do it."""
+        if self.bits_seen is not None:
+            groups = min(ceil_div(self.keys.capacity, 4096), 16 * _MOST_COUNTING_GROUPS)
+            config = pick(self.order, "KEY_BITS", "KEY_KIND") | self.dropping(0)[1]
+            shader("sort/varying")(self.length, keys=self.keys, bits_seen=self.bits_seen, groups=groups, config=config)
 
 
-def split(job: Job, config: Config) -> None:
+def split(job: Job, config: Config) -> Array:
+    """Returns the last pass's running count of zeros, block by block."""
+    job.find_varying_bits()
     n, size = job.keys.capacity, pick(config, "local_size")
     settings = job.settings | size | {"digit_bits": 1}
     zeros_before, block_zeros = empty(n, np.uint32), empty(ceil_div(n, config["local_size"]), np.uint32)
@@ -89,6 +102,7 @@ def split(job: Job, config: Config) -> None:
         tables = {"zeros_before": zeros_before, "running_zeros": scan(block_zeros)}
         shader("sort/split_add")(tables | job.length, threads=n, config=size)
         shader("sort/split_reorder")(reorders | tables, threads=n, config=settings)
+    return tables["running_zeros"]
 
 
 def _tiled(job: Job, config: Config) -> tuple[int, Config]:
@@ -98,7 +112,7 @@ def _tiled(job: Job, config: Config) -> tuple[int, Config]:
         raise UnsupportedError("A tiled sort takes an even number of 'items' up to 64, and 'digit_bits' up to 11.")
     if config["ranking"] not in ("ballots", "atomics"):
         raise ValueError(f"config 'ranking' is 'ballots' or 'atomics'; got {config['ranking']!r}.")
-    settings = job.settings | pick(config, "local_size", "items", "digit_bits", "force_fallback")
+    settings = job.settings | pick(config, "local_size", "items", "in_halves", "digit_bits", "force_fallback")
     return config["local_size"] * config["items"], settings | {"ATOMIC_RANKS": config["ranking"] == "atomics"}
 
 
@@ -107,17 +121,21 @@ def histogram_scan(job: Job, config: Config) -> None:
     groups = min(config["groups"], ceil_div(job.keys.capacity, tile))
     counting = job.settings | pick(config, "local_size", "items", "digit_bits")
     counts = empty((2 ** config["digit_bits"], groups), np.uint32)
+    job.find_varying_bits()
     for reorders, reads in job.passes(config["digit_bits"]):
-        shader("sort/count")(reads, counts=counts, groups=groups, config=counting)
+        kept, drops = job.dropping(reads["pass"])
+        shader("sort/count")(reads, counts=counts, groups=groups, config=counting | drops)
         offsets = scan(counts, exclusive=True, config={"variant": "blocks"})  # the variant that never waits
-        shader("sort/reorder")(reorders, offsets=offsets, groups=groups, config=settings)
+        shader("sort/reorder")(reorders | kept, offsets=offsets, groups=groups, config=settings | drops)
 
 
 def onesweep(job: Job, config: Config) -> None:
     tile, settings = _tiled(job, config)
     n, digit_bits = job.keys.capacity, config["digit_bits"]
     tiles, passes = ceil_div(n, tile), ceil_div(job.high - job.low, digit_bits)
-    if tiles == 1 and not job.settings["SKIPS"]:
+    if job.high - job.low < 8 * job.keys.dtype.itemsize:  # two digits of 6 bits scatter less than 8 and 4
+        digit_bits = settings["digit_bits"] = ceil_div(job.high - job.low, passes)
+    if tiles == 1 and not config["in_halves"] and job.bits_seen is None and job.kept is None:
         ((whole, _),) = job.passes(job.high - job.low)
         shader("sort/single_tile")(whole | {"mask": 0}, high_bit=job.high, groups=1, config=settings)
         return
@@ -128,15 +146,16 @@ def onesweep(job: Job, config: Config) -> None:
         keys=job.keys,
         counts=counts,
         state=state,
+        bits_seen=job.bits_seen,
         **job.length,
         low_bit=job.low,
         width=job.high - job.low,
         tile_keys=tile,
         groups=min(ceil_div(n, 16 * threads), _MOST_COUNTING_GROUPS),
-        config=job.order | {"local_size": threads, "digit_bits": digit_bits, "passes": passes},
+        config=job.order | job.dropping(0)[1] | {"local_size": threads, "digit_bits": digit_bits, "passes": passes},
     )
     settings |= pick(config, "window", *LOOKBACK)
+    tables = {"counts": counts, "state": state, "tiles": tiles, "passes": passes}
     for reorders, _ in job.passes(digit_bits):
-        shader("sort/onesweep")(
-            reorders, counts=counts, state=state, tiles=tiles, passes=passes, groups=tiles, config=settings
-        )
+        kept, drops = job.dropping(reorders["pass"])
+        shader("sort/onesweep")(reorders | tables | kept, groups=tiles, config=settings | drops)
