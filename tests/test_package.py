@@ -124,3 +124,9 @@ def test_the_examples_in_the_docs_run(page, tmp_path, monkeypatch):
     namespace = {"__name__": "__main__"}
     for block in re.findall(r"^```python\n(.*?)^```", page.read_text("utf-8"), re.DOTALL | re.MULTILINE):
         exec(compile(block, page.name, "exec"), namespace)
+
+
+def test_no_shader_uses_a_reduction_that_a_driver_gets_wrong():
+    """See subgroup_add in shaders/lib/core.glsl."""
+    reduction = re.compile(r"^[^/\n]*\bsubgroup(Add|Min|Max|And|Or|Xor)\b(?!.*for doubles)", re.MULTILINE)
+    assert [path.name for path in ROOT.glob("shaders/*/*") if reduction.search(path.read_text("utf-8"))] == []

@@ -90,7 +90,7 @@ dvec4 changes, sources, targets;
 
 double subgroup_sum(dvec4 values, bvec4 wanted) {
     values = mix(dvec4(0.0), values, wanted);
-    return subgroupAdd(values.x + values.y + (values.z + values.w));
+    return subgroupAdd(values.x + values.y + (values.z + values.w)); // safe for doubles
 }
 
 // Adds up each class that has many of the subgroup's rows, and takes those rows out.
@@ -98,23 +98,27 @@ void add_crowds() {
     while (true) {
         // Such a class is likely to come twice running in some lane.
         uvec3 repeated = mix(uvec3(LEFT_OUT), indices.xyz, equal(indices.xyz, indices.yzw));
-        uint index = subgroupMin(min(repeated.x, min(repeated.y, repeated.z)));
-        if (index == LEFT_OUT) return;
+        uint candidate = min(repeated.x, min(repeated.y, repeated.z)), lane = gl_SubgroupInvocationID;
+        uvec4 offered = subgroupBallot(candidate != LEFT_OUT);
+        if (LANES_OF(offered) == Lanes(0u)) return;
+        uint index = subgroupShuffle(candidate, subgroupBallotFindLSB(offered)), rows = 0u, of_kind = 0u;
         bvec4 members = equal(indices, uvec4(index));
-        uvec4 ones = uvec4(members);
-        if (subgroupAdd(ones.x + ones.y + ones.z + ones.w) < min(8u * copies, 2u * SUBGROUP_SIZE)) return;
+        [[unroll]] for (uint i = 0u; i < 4u; i++) rows += count_lanes(LANES_OF(subgroupBallot(members[i])));
+        if (rows < min(8u * copies, 2u * SUBGROUP_SIZE)) return;
 
-        ones <<= kinds % 2u * 16u;
-        uvec4 low = mix(uvec4(0u), ones, lessThan(kinds, uvec4(2u))), high = ones - low;
-        uvec2 tally = subgroupAdd(uvec2(low.x + low.y + low.z + low.w, high.x + high.y + high.z + high.w));
+        // Each of the first four lanes counts the rows of the kind that has its number.
+        [[unroll]] for (uint i = 0u; i < 4u; i++) {
+            Lanes low = LANES_OF(subgroupBallot(kinds[i] % 2u == 1u)), high = LANES_OF(subgroupBallot(kinds[i] >= 2u));
+            Lanes alike = (lane % 2u == 1u ? low : ~low) & (lane >= 2u ? high : ~high);
+            of_kind += count_lanes(LANES_OF(subgroupBallot(members[i])) & alike);
+        }
         uvec4 own = mix(uvec4(CUT_OFF), kinds, members);
         double rises = subgroup_sum(changes, equal(own, uvec4(RISE)));
         double falls = subgroup_sum(changes, equal(own, uvec4(FALL)));
         double from = subgroup_sum(sources, members), to = subgroup_sum(targets, members);
-        uint lane = gl_SubgroupInvocationID;
         if (lane < 4u) {
             uint slot = slot_of(index);
-            add_count(index, slot, lane, (lane < 2u ? tally.x : tally.y) >> lane % 2u * 16u & 0xFFFFu);
+            add_count(index, slot, lane, of_kind);
             add_sum(index, slot, lane, lane == RISE ? rises : lane == FALL ? falls : lane == SOURCES ? from : to);
         }
         indices = mix(indices, uvec4(LEFT_OUT), members);

@@ -28,7 +28,7 @@ const uint TILE = gl_WorkGroupSize.x * items;
 uint tile_total(uint tile) {
     uint total = 0u;
     for (uint i = gl_SubgroupInvocationID; i < TILE; i += SUBGROUP_SIZE) total += uint(mask.at[tile * TILE + i] != 0u);
-    return subgroupAdd(total);
+    return subgroup_reduce(total);
 }
 
 void main() {
@@ -60,7 +60,7 @@ void main() {
         if ((keep[i / 32u] >> i % 32u & 1u) != 0u) values[i] = from.at[i * SUBGROUP_SIZE];
 #endif
     }
-    uint total, next = scan_subgroups(subgroupAdd(uint(bitCount(keep.x) + bitCount(keep.y))), total);
+    uint total, next = scan_subgroups(subgroup_reduce(uint(bitCount(keep.x) + bitCount(keep.y))), total);
     announce(state, tile, total);
     uint before = look_back(state, tile, total);
 

@@ -15,7 +15,7 @@ uint tile_total(uint tile) {
     for (uint i = gl_SubgroupInvocationID; i < TILE; i += SUBGROUP_SIZE) {
         total += uint(is_kept(load_rows(), point_at(tile * TILE + i), depth));
     }
-    return subgroupAdd(total);
+    return subgroup_reduce(total);
 }
 
 void main() {

@@ -71,7 +71,7 @@ uint cull_tile(mat4 rows, uint start, uint end) {
         if (!keep) depths[i] = -1.0;
         kept += uint(keep);
     }
-    return subgroupAdd(kept);
+    return subgroup_reduce(kept);
 }
 
 // A key is the depth's own bits, which order as it does; or, with fewer than 32, trunc((2^key_bits - 1) * depth).

@@ -61,6 +61,12 @@ uvec2 halves_of(uint64_t bits) {
     return uvec2(uint(bits), uint(bits >> 32));
 }
 
+// In place of subgroupAdd and its kin for integers. In a loop or a branch, NVIDIA's driver 580 may guard an H100's
+// reduction instruction with the wrong predicate, and the result is then garbage. A scan does not use it.
+#define FROM_LAST_LANE(value) subgroupShuffle(value, subgroupBallotFindMSB(subgroupBallot(true)))
+#define subgroup_add(value) FROM_LAST_LANE(subgroupInclusiveAdd(value))
+#define subgroup_or(value) FROM_LAST_LANE(subgroupInclusiveOr(value))
+
 // By its bits, since a compiler may assume that no float is NaN or infinite.
 bool is_finite(float value) {
     return (floatBitsToUint(value) & 0x7F800000u) != 0x7F800000u;

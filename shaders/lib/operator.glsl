@@ -14,15 +14,12 @@
 #if OP == SUM
 #define IDENTITY VALUE(0)
 #define combine(a, b) ((a) + (b))
-#define subgroup_reduce subgroupAdd
 #define subgroup_exclusive subgroupExclusiveAdd
 #elif OP == MIN
 #define combine min
-#define subgroup_reduce subgroupMin
 #define subgroup_exclusive subgroupExclusiveMin
 #else
 #define combine max
-#define subgroup_reduce subgroupMax
 #define subgroup_exclusive subgroupExclusiveMax
 #endif
 

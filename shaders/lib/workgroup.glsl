@@ -8,6 +8,15 @@
 
 shared VALUE subgroup_totals[SUBGROUPS];
 
+// The total of the subgroup's lanes. Where they are all there, shuffles are quicker than a scan.
+VALUE subgroup_reduce(VALUE value) {
+    if (gl_WorkGroupSize.x % SUBGROUP_SIZE != 0u) return FROM_LAST_LANE(combine(subgroup_exclusive(value), value));
+    [[unroll]] for (uint step = 1u; step < SUBGROUP_SIZE; step *= 2u) {
+        value = combine(value, subgroupShuffleXor(value, step));
+    }
+    return value;
+}
+
 // From each subgroup's own total: that of the subgroups before it, and that of all.
 VALUE scan_subgroups(VALUE own, out VALUE total) {
     if (subgroupElect()) subgroup_totals[gl_SubgroupID] = own;
@@ -28,7 +37,7 @@ VALUE scan_subgroups(VALUE own, out VALUE total) {
 
 VALUE workgroup_exclusive(VALUE value, out VALUE total) {
     VALUE within = subgroup_exclusive(value);
-    VALUE before = scan_subgroups(subgroup_reduce(value), total);
+    VALUE before = scan_subgroups(FROM_LAST_LANE(combine(within, value)), total);
     return combine(before, within);
 }
 

@@ -44,7 +44,7 @@ void draw_small(Triangle t, uint view, uint id) {
 
 // One atomic hands out both the slots and the rows, so the queue is in order of rows without a scan.
 void enqueue(uint pair, uint rows) {
-    uint64_t own = uint64_t(rows) << ROWS_SHIFT | uint64_t(rows > 0u), all = subgroupAdd(own), before = 0ul;
+    uint64_t own = uint64_t(rows) << ROWS_SHIFT | uint64_t(rows > 0u), all = subgroup_add(own), before = 0ul;
     if (subgroupElect()) before = atomicAdd(totals.at[0], all);
     before = subgroupBroadcastFirst(before) + subgroupExclusiveAdd(own);
     uint slot = uint(before) & PAIR_MASK;

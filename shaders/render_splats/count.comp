@@ -31,6 +31,6 @@ void main() {
         ordered.at[i] = u16vec4(box);
     }
     uvec4 tiles = tiles_of(box);
-    uint total = subgroupAdd(tiles.z * tiles.w);
+    uint total = subgroup_add(tiles.z * tiles.w);
     if (subgroupElect() && run <= ceil_div(capacity, SUBGROUP_SIZE)) totals.at[run] = total;
 }

@@ -1,6 +1,6 @@
 // How an INPUT becomes the VALUE that is accumulated, and that an OUTPUT, for the OP and the output's KIND and BITS.
 // Integer sums are unsigned, so they wrap. Minima and maxima work on bits that order as the numbers do,
-// with NaN at whichever end wins: subgroupMin and subgroupMax of floats would drop it.
+// with NaN at whichever end wins: a subgroup's min and max of floats would drop it.
 #include "lib/core.glsl"
 
 #define VALUE_BITS BITS

@@ -4,7 +4,7 @@ UPDATES(Seen, uint, 4);
 
 // Every lane of a subgroup must call it.
 void add_seen(Seen seen, Key set, Key clear) {
-    uvec4 halves = subgroupOr(uvec4(halves_of(uint64_t(set)), halves_of(uint64_t(clear))));
+    uvec4 halves = subgroup_or(uvec4(halves_of(uint64_t(set)), halves_of(uint64_t(clear))));
     uint lane = gl_SubgroupInvocationID;
     if (lane < 4u && (halves[lane] & ~atomicLoad(seen.at[lane], gl_ScopeDevice, 0, 0)) != 0u) {
         atomicOr(seen.at[lane], halves[lane]);
