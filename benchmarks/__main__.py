@@ -9,7 +9,7 @@ from pathlib import Path
 import vkkit
 from benchmarks.harness import Bench
 
-GROUPS = ["primitives", "hard_inputs", "matmul", "class_stats", "raster", "splats", "overheads"]
+GROUPS = ["primitives", "hard_inputs", "matmul", "class_stats", "raster", "splats", "overheads", "growth"]
 
 
 def main() -> int:
@@ -39,7 +39,8 @@ def main() -> int:
         bench.device.trim()
         header = {"device": bench.device.name, "driver": bench.device.driver, "software": bench.device.software}
         header |= {"vkkit": vkkit.__version__, "date": str(datetime.date.today()), "failed": failed}
-        options.output.write_text(json.dumps({**header, "rows": bench.rows, "costs": bench.costs}, indent=1) + "\n")
+        results = {**header, "rows": bench.rows, "costs": bench.costs, "growth": bench.growth}
+        options.output.write_text(json.dumps(results, indent=1) + "\n")
     print(f"Wrote {options.output}." + f" FAILED: {', '.join(failed)}" * bool(failed))
     return bool(failed)
 

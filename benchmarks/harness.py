@@ -52,6 +52,7 @@ class Bench:
         self.group = ""  # the module that is running
         self.rows: list[dict[str, Any]] = []
         self.costs: list[dict[str, Any]] = []
+        self.growth: list[dict[str, Any]] = []
 
     def wants(self, name: str) -> bool:
         return self.only in name
@@ -105,3 +106,8 @@ class Bench:
         """A figure that has no peer. `most` is the largest that we accept."""
         self.costs.append({"name": name, "value": float(f"{value:.3g}"), "unit": unit, "most": most})
         print(f"{name:<48}{value:10.2f} {unit}" + " SHORT" * bool(most and value > most and not self.small), flush=True)
+
+    def grown(self, name: str, elements: int, seconds: float, scratch: float) -> None:
+        """One size of one stage. `scratch` is its memory besides inputs and outputs, over that of the inputs."""
+        self.growth.append({"name": name, "elements": elements, "wall_ms": seconds * 1e3, "scratch": scratch})
+        print(f"{name:<24}{elements:>16,}{seconds / elements * 1e12:10.1f} ps each, scratch {scratch:.3f}x", flush=True)

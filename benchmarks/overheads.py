@@ -1,10 +1,7 @@
-"""What a call costs besides its shaders: issuing, replaying, transfers, scratch and start-up. And how time grows."""
+"""What a call costs besides its shaders: issuing, replaying, transfers and start-up."""
 
-import gc
 import subprocess
 import sys
-import time
-from collections.abc import Callable
 
 import numpy as np
 
@@ -67,53 +64,7 @@ def _transfers(bench: Bench) -> None:
         )
 
 
-SHUFFLE = """#version 460
-#include "lib/core.glsl"
-layout(local_size_x = 256) in;
-#include "lib/grid.glsl"
-UPDATES(Words, uint, 4);
-layout(push_constant) uniform Push { Words x; uint mask; bool checking; };
-uint shuffle(uint i) { i = i * 2654435761u & mask; i ^= i >> 7; return i * 2246822519u & mask; }
-void main() { uint i = thread_index(); if (i <= mask) x.at[i] = checking ? x.at[i] ^ i : shuffle(i); }
-"""
-
-
-def _grown(
-    bench: Bench, name: str, keys: vkkit.Array, call: Callable[[], vkkit.Array], most: float | None
-) -> vkkit.Array:
-    gc.collect()
-    before = bench.device.memory().used
-    with vkkit.record() as pipeline:
-        result = call()
-    scratch = bench.device.memory().used - before - result.nbytes
-    end = time.perf_counter() + 0.1
-    while time.perf_counter() < end:
-        pipeline.run()
-    bench.cost(f"{name}: wall time an element", wall_time(pipeline.run) / keys.capacity * 1e12, "ps")
-    bench.cost(f"{name}: scratch over input", scratch / keys.nbytes, "x", most)
-    return result
-
-
-def _growth_at(bench: Bench, n: int, label: str) -> None:
-    """On a shuffle of 0 to n - 1, which the device can make and check by itself."""
-    shuffle_or_check, keys = vkkit.kernel(SHUFFLE), vkkit.empty(n, np.uint32)
-    shuffle_or_check(x=keys, mask=n - 1, checking=False, threads=n)
-    result = _grown(bench, f"sort, {label}", keys, lambda: vkkit.sort(keys), 1.15)
-    shuffle_or_check(x=result, mask=n - 1, checking=True, threads=n)
-    assert int(vkkit.reduce(result, "max")) == 0
-    result = _grown(bench, f"scan, {label}", keys, lambda: vkkit.scan(keys), None)
-    assert int(vkkit.take(result, -1)) == n * (n - 1) // 2 % 2**32
-    assert len(_grown(bench, f"compact, {label}", keys, lambda: vkkit.compact(keys, keys), None)) == n - 1
-    result = _grown(bench, f"histogram, {label}", keys, lambda: vkkit.histogram(keys, 256, (0, n)).counts, None)
-    assert (result.numpy() == n // 256).all()
-
-
-def _growth(bench: Bench) -> None:
-    for power in 26, 30:
-        _growth_at(bench, *size(bench, power))
-
-
 def run(bench: Bench) -> None:
-    for part in _calls, _start_up, _transfers, _growth:
+    for part in _calls, _start_up, _transfers:
         if bench.wants(part.__name__[1:]):
             part(bench)

@@ -24,7 +24,7 @@ def _is_short(row: dict[str, Any]) -> bool:
 
 
 def tables(results: dict[str, Any]) -> dict[str, str]:
-    """Markdown by name: a table for each group, and one of the costs."""
+    """Markdown by name: a table for each group, one of the costs and one of growth."""
     made = {}
     for group in dict.fromkeys(row["group"] for row in results["rows"]):
         lines = [
@@ -43,7 +43,19 @@ def tables(results: dict[str, Any]) -> dict[str, str]:
     costs = [
         [one["name"], f"{_figure(one['value'])} {one['unit']}", f"{one['most'] or ''}"] for one in results["costs"]
     ]
-    return made | {"costs": _table(["Cost", "Measured", "Aim, at most"], costs)}
+    return made | {"costs": _table(["Cost", "Measured", "Aim, at most"], costs), "growth": _growth(results["growth"])}
+
+
+def _growth(points: list[dict[str, Any]]) -> str:
+    lines = []
+    for name in dict.fromkeys(point["name"] for point in points):
+        sizes = [point for point in points if point["name"] == name]
+        cells = [
+            [f"{one['elements']:,}", _figure(one["wall_ms"] / one["elements"] * 1e9), f"{one['scratch']:.2f}"]
+            for one in sizes
+        ]
+        lines.append([f"`{name}`", *map(" → ".join, zip(*cells, strict=True))])
+    return _table(["Stage", "Elements", "Wall time for each, ps", "Scratch over input"], lines)
 
 
 def page(text: str, results: dict[str, Any]) -> str:

@@ -8,8 +8,8 @@ import numpy as np
 import vkkit
 
 
-def plant_field(side: int) -> tuple[vkkit.Splats, vkkit.Camera]:
-    """side x side copies of a phone capture, given harmonics of degree 3, and a 1080p camera. 7 gives 5.57M splats.
+def plant_field(side: int, coefficients: int = 16) -> tuple[vkkit.Splats, vkkit.Camera]:
+    """side x side copies of a phone capture, given random harmonics, and a 1080p camera. 7 gives 5.57M splats.
 
     The capture is plant.splat by Marcel Padilla (github.com/marcelpadilla/splats, CC BY 4.0).
     """
@@ -19,7 +19,7 @@ def plant_field(side: int) -> tuple[vkkit.Splats, vkkit.Camera]:
     steps = (np.arange(side) - (side - 1) / 2) * 0.8
     offsets = np.array([(x, 0, z) for x in steps for z in steps], np.float32)
     copies = plant[np.tile(np.arange(len(plant)), len(offsets))]
-    sh = np.random.default_rng(0).standard_normal((len(copies), 16, 3), np.float32)
+    sh = np.random.default_rng(0).standard_normal((len(copies), coefficients, 3), np.float32)
     sh *= 0.02
     sh[:, :1] = copies.sh
     means = (offsets[:, None] + plant.means).reshape(-1, 3)

@@ -26,6 +26,12 @@ def gsplat_call(splats: vkkit.Splats, camera: vkkit.Camera) -> Callable[[], Any]
     return lambda: gsplat.rasterization(*tensors, camera.width, camera.height, **options)[0][0]
 
 
+def check_psnr(frame: Any, expected: np.ndarray) -> float:
+    psnr = float(-10 * np.log10(np.mean((frame.color.numpy() - expected) ** 2, dtype=np.float64)))
+    assert psnr >= LEAST_PSNR, f"The picture agrees with the peer's to only {psnr:.1f} dB."
+    return psnr
+
+
 def compare(bench: Bench, name: str, splats: vkkit.Splats, camera: vkkit.Camera, with_gsplat: bool) -> None:
     scene, view = splats.to_device(), camera.to_device()
     frame, timing = bench.ours(lambda: vkkit.render_splats(scene, view))
@@ -37,9 +43,8 @@ def compare(bench: Bench, name: str, splats: vkkit.Splats, camera: vkkit.Camera,
         drawn = []
         peer, seconds = "NumPy", wall_time(lambda: drawn.append(vkkit.render_splats.reference(splats, camera)), 1)
         expected = drawn[0][0]
-    psnr = -10 * np.log10(np.mean((frame.color.numpy() - expected) ** 2, dtype=np.float64))
-    assert psnr >= LEAST_PSNR, f"{name}: only {psnr:.1f} dB against {peer}"
-    bench.add(name, timing, peer, seconds, 2 if with_gsplat else None, splats=len(splats), psnr=round(float(psnr), 1))
+    psnr = check_psnr(frame, expected)
+    bench.add(name, timing, peer, seconds, 2 if with_gsplat else None, splats=len(splats), psnr=round(psnr, 1))
 
 
 def run(bench: Bench) -> None:
