@@ -10,7 +10,7 @@ import numpy as np
 
 import vkkit
 from benchmarks import raster, splats
-from benchmarks.harness import Bench, wall_time
+from benchmarks.harness import WARM_SECONDS, Bench, wall_time
 from benchmarks.primitives import size
 from benchmarks.scenes import plant_field
 from vkkit.stages.stage import arrays_in
@@ -43,7 +43,7 @@ def _measure(bench: Bench, name: str, elements: int, inputs: Any, call: Callable
     before = bench.device.memory().used
     with vkkit.record() as pipeline:
         result = call()
-    end = time.perf_counter() + 0.3
+    end = time.perf_counter() + WARM_SECONDS
     while time.perf_counter() < end:
         pipeline.run()
     given = sum(array.nbytes for array in arrays_in(inputs))
@@ -60,14 +60,16 @@ def _shuffled(n: int) -> vkkit.Array:
     return keys
 
 
+def _check_sorted(result: vkkit.Array) -> None:
+    """That it is 0 to n - 1. It is overwritten."""
+    vkkit.kernel(SHUFFLE)(x=result, mask=result.capacity - 1, checking=True, threads=result.capacity)
+    assert int(vkkit.reduce(result, "max")) == 0
+
+
 def _primitives(bench: Bench, n: int) -> None:
     keys = _shuffled(n)
-    result = _measure(bench, "sort", n, keys, lambda: vkkit.sort(keys))
-    vkkit.kernel(SHUFFLE)(x=result, mask=n - 1, checking=True, threads=n)
-    assert int(vkkit.reduce(result, "max")) == 0
-    result = _measure(bench, "sort_pairs", n, (keys, keys), lambda: vkkit.sort_pairs(keys, keys)).values
-    vkkit.kernel(SHUFFLE)(x=result, mask=n - 1, checking=True, threads=n)
-    assert int(vkkit.reduce(result, "max")) == 0
+    _check_sorted(_measure(bench, "sort", n, keys, lambda: vkkit.sort(keys)))
+    _check_sorted(_measure(bench, "sort_pairs", n, (keys, keys), lambda: vkkit.sort_pairs(keys, keys)).values)
     result = _measure(bench, "scan", n, keys, lambda: vkkit.scan(keys))
     assert int(vkkit.take(result, -1)) == n * (n - 1) // 2 % 2**32
     assert len(_measure(bench, "compact", n, keys, lambda: vkkit.compact(keys, keys))) == n - 1

@@ -10,6 +10,7 @@ import numpy as np
 import vkkit
 from benchmarks.harness import Bench, wall_time
 from benchmarks.scenes import plant_field
+from vkkit.views.splats import psnr
 
 LEAST_PSNR = 45
 
@@ -27,9 +28,9 @@ def gsplat_call(splats: vkkit.Splats, camera: vkkit.Camera) -> Callable[[], Any]
 
 
 def check_psnr(frame: Any, expected: np.ndarray) -> float:
-    psnr = float(-10 * np.log10(np.mean((frame.color.numpy() - expected) ** 2, dtype=np.float64)))
-    assert psnr >= LEAST_PSNR, f"The picture agrees with the peer's to only {psnr:.1f} dB."
-    return psnr
+    decibels = psnr(frame.color, expected)
+    assert decibels >= LEAST_PSNR, f"The picture agrees with the peer's to only {decibels:.1f} dB."
+    return decibels
 
 
 def compare(bench: Bench, name: str, splats: vkkit.Splats, camera: vkkit.Camera, with_gsplat: bool) -> None:
@@ -43,8 +44,8 @@ def compare(bench: Bench, name: str, splats: vkkit.Splats, camera: vkkit.Camera,
         drawn = []
         peer, seconds = "NumPy", wall_time(lambda: drawn.append(vkkit.render_splats.reference(splats, camera)), 1)
         expected = drawn[0][0]
-    psnr = check_psnr(frame, expected)
-    bench.add(name, timing, peer, seconds, 2 if with_gsplat else None, splats=len(splats), psnr=round(psnr, 1))
+    decibels = check_psnr(frame, expected)
+    bench.add(name, timing, peer, seconds, 2 if with_gsplat else None, splats=len(splats), psnr=round(decibels, 1))
 
 
 def run(bench: Bench) -> None:

@@ -223,12 +223,16 @@ def allocate(device: Device, shape: tuple[int, ...], dtype: np.dtype) -> Array:
     return Array(storage, shape, dtype)
 
 
+def as_words(x: Array, word: np.dtype) -> Array:
+    """The same memory as one row of unsigned integers. Storage is padded, so the last may reach past the end."""
+    return Array(x.storage, (-(-x.nbytes // word.itemsize),), word)
+
+
 def copy_in_shader(source: Array, target: Array) -> None:
     from vkkit.runtime.kernel import shader  # it builds on this module
 
-    words = (source.nbytes + 3) // 4  # storage is padded
-    source, target = (Array(one.storage, (words,), np.dtype(np.uint32)) for one in (source, target))
-    shader("runtime/copy")(source=source, target=target, words=words, threads=(words + 3) // 4)
+    source, target = (as_words(one, np.dtype(np.uint32)) for one in (source, target))
+    shader("runtime/copy")(source=source, target=target, words=source.capacity, threads=(source.capacity + 3) // 4)
 
 
 def _copy(source: Array, target: Array) -> None:

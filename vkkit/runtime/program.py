@@ -13,6 +13,7 @@ from vkkit.runtime.encoder import Encoder
 
 if TYPE_CHECKING:
     from vkkit.runtime.device import Device
+    from vkkit.runtime.memory import Storage
     from vkkit.runtime.trace import Trace
 
 traces: ContextVar[tuple[Trace, ...]] = ContextVar("traces", default=())
@@ -37,6 +38,10 @@ def walk(commands: Iterable[Command]) -> Iterator[Command]:
 
 def flatten(commands: Iterable[Command]) -> list[Command]:
     return [command for command in walk(commands) if not isinstance(command, Growable)]
+
+
+def written_by(commands: Iterable[Command]) -> set[Storage]:
+    return {target.storage for command in flatten(commands) for target in command.writes.values()}
 
 
 class Program:

@@ -6,7 +6,7 @@ from vkkit.errors import RecordingError
 from vkkit.runtime import stream
 from vkkit.runtime.array import allocate
 from vkkit.runtime.commands import Command, Copy
-from vkkit.runtime.program import Program, flatten
+from vkkit.runtime.program import Program, flatten, written_by
 
 
 class Recording:
@@ -55,7 +55,7 @@ class Recording:
     @staticmethod
     def _resets(batch: stream.Batch) -> list[Command]:
         """An array that the block made from host data and then changed starts every run as it started the first."""
-        written = {target.storage for command in flatten(batch.commands) for target in command.writes.values()}
+        written = written_by(batch.commands)
         resets: list[Command] = []
         for upload in batch.uploads:
             if upload.storage in written:

@@ -54,8 +54,9 @@ class Job:
         output = self.sorted_keys, self.sorted_values
         spare = self._buffers() if len(shifts) > 1 else output
         source: tuple[Array, Array | None] = self.keys, self.values
-        skipping = {"spare_keys": spare[0], "spare_values": spare[1], "bits_seen": self.bits_seen}
-        skipping = skipping if self.settings["SKIPS"] else {}
+        skipping = {}
+        if self.bits_seen is not None:
+            skipping = {"spare_keys": spare[0], "spare_values": spare[1], "bits_seen": self.bits_seen}
         for index, shift in enumerate(shifts):
             later = len(shifts) - 1 - index
             target = output if skipping or later % 2 == 0 else spare

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from vkkit.errors import OutOfRangeError, UnsupportedError
-from vkkit.runtime.array import Array, array, asarray, empty, fault_flag, host_array
+from vkkit.runtime.array import Array, array, as_words, asarray, empty, fault_flag, host_array
 from vkkit.runtime.kernel import shader
 from vkkit.stages.inputs import MAX_LENGTH, glsl_type, length_of
 from vkkit.stages.space import Config
@@ -26,11 +26,6 @@ def _prepare(arguments: dict[str, Any]) -> None:
                 if not -x.capacity <= index < x.capacity:
                     raise OutOfRangeError(f"take: the index {index} is out of range for {x.capacity} rows.")
         arguments["indices"] = array(indices, None if indices.size else np.int32)  # NumPy makes [] a float array
-
-
-def _as_words(x: Array, word: np.dtype) -> Array:
-    """The same memory as one row of unsigned integers."""
-    return Array(x.storage, (x.nbytes // word.itemsize,), word)
 
 
 @stage(
@@ -53,11 +48,11 @@ def take(x: Array, indices: Array, *, config: Config) -> Array:
     result = empty((*indices.full_shape, *x.full_shape[1:]), x.dtype)
     row_bytes = math.prod(x.full_shape[1:]) * x.dtype.itemsize
     word = np.dtype(f"u{math.gcd(row_bytes, 8)}")
-    words = _as_words(result, word)
+    words = as_words(result, word)
     if words.capacity > MAX_LENGTH:
         raise UnsupportedError(f"take: a result of {result.nbytes:,} bytes is too large for rows of {row_bytes}.")
     shader("take/take")(
-        x=_as_words(x, word),
+        x=as_words(x, word),
         indices=indices,
         result=words,
         fault=fault_flag(OutOfRangeError, "take: an index on the device was out of range. Its row was set to zero."),

@@ -19,7 +19,7 @@ from vkkit.runtime.device import Device
 from vkkit.runtime.image import Image
 from vkkit.runtime.kernel import Kernel
 from vkkit.runtime.memory import Storage
-from vkkit.runtime.program import flatten
+from vkkit.runtime.program import flatten, written_by
 from vkkit.runtime.stream import Batch
 from vkkit.stages.stage import Stage, arrays_in
 
@@ -178,7 +178,7 @@ class WorkHash:
 
     def __call__(self, batch: Batch, inputs: Collection[Storage], output: Any) -> str:
         commands = flatten(batch.commands)
-        varying = {*inputs, *(target.storage for command in commands for target in command.writes.values())}
+        varying = {*inputs, *written_by(commands)}
         varying -= {upload.storage for upload in batch.uploads}
         numbers = {storage: number for number, storage in enumerate(inputs)}
 

@@ -13,7 +13,7 @@ from vkkit.runtime import poison, selection, stream
 from vkkit.runtime.array import Array
 from vkkit.runtime.commands import Command, Copy, Fill
 from vkkit.runtime.memory import Storage
-from vkkit.runtime.program import Program, flatten
+from vkkit.runtime.program import Program, flatten, written_by
 from vkkit.stages import checking
 from vkkit.stages.stage import Stage, arrays_in
 from vkkit.tuning import identity
@@ -187,16 +187,13 @@ class Candidate:
     def _targets(self) -> dict[Storage, Copy]:
         return {copy.writes["target"].storage: copy for copy in self._copies.values()}
 
-    def _written(self, commands: list[Command]) -> set[Storage]:
-        return {target.storage for command in flatten(commands) for target in command.writes.values()}
-
     def _run(self, batch: stream.Batch, output: Any) -> None:
-        written = self._written(batch.commands)
+        written = written_by(batch.commands)
         for upload in batch.uploads:
             if upload.storage in written:
                 self._copies[upload.storage] = Copy(upload.copy(), upload)
         # An output that the stage keeps between calls would still hold the last candidate's answer.
-        outputs = written - self._written(batch.commands[: batch.started]) - self._targets().keys()
+        outputs = written - written_by(batch.commands[: batch.started]) - self._targets().keys()
         stale = [Fill(array, poison.POISON) for array in arrays_in(output) if array.storage in outputs]
         Program(self._workload.device, [*stale, *batch.commands[batch.started :]]).run()
         self.commands = flatten(batch.commands)  # by now, scratch has grown to the size that it needs
@@ -208,6 +205,6 @@ class Candidate:
         return sum({one.storage: getattr(one, "nbytes", 0) for one in used}.values())
 
     def batch(self) -> Batch:
-        device, written = self._workload.device, self._written(self.commands)
+        device, written = self._workload.device, written_by(self.commands)
         device.queue.submit(list(self._copies.values()))
         return Batch(device, self.commands, [copy for storage, copy in self._targets().items() if storage in written])
