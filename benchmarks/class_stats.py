@@ -6,7 +6,7 @@ import numpy as np
 
 import vkkit
 from benchmarks.harness import Bench, wall_time
-from vkkit.stages import checking
+from vkkit.framework import checking
 
 REQUIRED = 3
 

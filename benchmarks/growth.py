@@ -13,7 +13,7 @@ from benchmarks import raster, splats
 from benchmarks.harness import WARM_SECONDS, Bench, wall_time
 from benchmarks.primitives import size
 from benchmarks.scenes import plant_field
-from vkkit.stages.stage import arrays_in
+from vkkit.framework.stage import arrays_in
 
 SHUFFLE = """#version 460
 #include "lib/core.glsl"

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import vkkit
-from vkkit.runtime.commands import Barrier, Timestamp
-from vkkit.runtime.program import Program
+from vkkit.runtime.execute.commands import Barrier, Timestamp
+from vkkit.runtime.execute.program import Program
 
 SAMPLES = 9
 SAMPLE_SECONDS = 0.01  # calls are repeated back to back for about this long

@@ -11,7 +11,7 @@ import vkkit
 from benchmarks import cub
 from benchmarks.harness import Bench, wall_time
 from benchmarks.scenes import plant_field
-from vkkit.stages.checking import compare, to_host
+from vkkit.framework.checking import compare, to_host
 
 
 @functools.lru_cache(1)

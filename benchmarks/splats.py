@@ -10,7 +10,7 @@ import numpy as np
 import vkkit
 from benchmarks.harness import Bench, wall_time
 from benchmarks.scenes import plant_field
-from vkkit.views.splats import psnr
+from vkkit.views.scenes.splats import psnr
 
 LEAST_PSNR = 45
 

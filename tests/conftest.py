@@ -12,7 +12,8 @@ pytest.register_assert_rewrite("helpers")
 
 @pytest.fixture(autouse=True)
 def _strict(tmp_path, monkeypatch):
-    from vkkit.runtime import instance, poison
+    from vkkit.runtime.execute import poison
+    from vkkit.runtime.vulkan import instance
 
     monkeypatch.setenv("VKKIT_CONFIG_DIR", str(tmp_path / "config"))  # never the user's own tuned defaults
     with poison.poisoned():
@@ -23,7 +24,7 @@ def _strict(tmp_path, monkeypatch):
 @pytest.fixture
 def unguarded():
     """For tests of memory use: guards keep every array alive."""
-    from vkkit.runtime import poison
+    from vkkit.runtime.execute import poison
 
     with poison.poisoned(False):
         yield

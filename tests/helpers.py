@@ -7,7 +7,7 @@ import sys
 import numpy as np
 
 import vkkit
-from vkkit.stages.checking import to_host
+from vkkit.framework.checking import to_host
 
 INTEGERS = ["uint8", "int8", "uint16", "int16", "uint32", "int32", "uint64", "int64"]
 FLOATS = ["float16", "float32", "float64"]

@@ -12,10 +12,10 @@ import pytest
 from helpers import run_python
 
 import vkkit
-from vkkit.stages.stage import Stage
+from vkkit.framework.stage import Stage
 
 ROOT = Path(__file__).parents[1]
-LAYERS = ["errors", "runtime", "scene", "stages", "tuning", "views"]
+LAYERS = ["errors", "runtime", "framework", "scene", "stages", "tuning", "views"]
 ONLY_IN = {"vulkan": "runtime", "matplotlib": "views", "ipywidgets": "views", "anywidget": "views"}
 PAGES = [
     page for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))] if "```python" in page.read_text("utf-8")
@@ -32,7 +32,7 @@ def imported(nodes):
 
 def test_imports_point_one_way():
     for layer in LAYERS[1:]:
-        for path in (ROOT / "vkkit" / layer).glob("*.py"):
+        for path in (ROOT / "vkkit" / layer).rglob("*.py"):
             tree = ast.parse(path.read_text("utf-8"))
             for package, *_ in imported(ast.walk(tree)):
                 assert ONLY_IN.get(package, layer) == layer, f"{path} imports {package}"
@@ -89,7 +89,7 @@ def test_the_self_check_explains_a_broken_set_up(environment, advice):
 
 
 def test_an_nvidia_card_without_its_driver_is_explained(monkeypatch):
-    from vkkit.runtime import selection
+    from vkkit.runtime.vulkan import selection
 
     monkeypatch.setattr(selection, "devices", list)
     monkeypatch.setattr(Path, "exists", lambda path: path.name == "nvidiactl")
@@ -106,8 +106,8 @@ def test_the_wheel_runs_away_from_the_checkout(tmp_path):
         import os, sys
         os.chdir({str(tmp_path)!r})
         sys.path[0] = os.path.abspath("site")
-        import numpy as np, vkkit, vkkit.views.viewer
-        from vkkit.runtime.source import SHADERS
+        import numpy as np, vkkit, vkkit.views.scenes.viewer
+        from vkkit.runtime.compile.source import SHADERS
         points = np.random.default_rng(0).random((5000, 3))
         assert vkkit.check(vkkit.depth_sort, points, vkkit.Camera.frame(points).view_proj)
         sweep = vkkit.tune(vkkit.scan, points, space={{"local_size": [64, 128], "items": [8]}})
@@ -129,4 +129,4 @@ def test_the_examples_in_the_docs_run(page, tmp_path, monkeypatch):
 def test_no_shader_uses_a_reduction_that_a_driver_gets_wrong():
     """See subgroup_add in shaders/lib/core.glsl."""
     reduction = re.compile(r"^[^/\n]*\bsubgroup(Add|Min|Max|And|Or|Xor)\b(?!.*for doubles)", re.MULTILINE)
-    assert [path.name for path in ROOT.glob("shaders/*/*") if reduction.search(path.read_text("utf-8"))] == []
+    assert [path.name for path in ROOT.glob("shaders/**/*.*") if reduction.search(path.read_text("utf-8"))] == []

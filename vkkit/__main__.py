@@ -38,7 +38,8 @@ def _cases() -> Iterator[tuple[Any, tuple[Any, ...]]]:
 
 
 def _describe(name: str | None) -> None:
-    from vkkit.runtime import compiler, selection
+    from vkkit.runtime.compile import compiler
+    from vkkit.runtime.vulkan import selection
 
     for index, one in enumerate(vkkit.devices()):
         print(f"  {index}: {one.name} ({one.kind}), {one.driver}, subgroups of {one.subgroup_size}")

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 import vkkit
-from vkkit.runtime import compiler
+from vkkit.runtime.compile import compiler
 
 MAIN = """#version 450
 #include "value.glsl"

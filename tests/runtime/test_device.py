@@ -8,8 +8,10 @@ import pytest
 from helpers import run_python
 
 import vkkit
-from vkkit.runtime import queue, selection, stream, transfer, vk
-from vkkit.runtime.device import Device
+from vkkit.runtime.execute import context as stream
+from vkkit.runtime.execute import transfer
+from vkkit.runtime.vulkan import queue, selection, vk
+from vkkit.runtime.vulkan.device import Device
 
 EXPLAIN = """
 import vkkit

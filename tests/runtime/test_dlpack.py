@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import vkkit
-from vkkit.runtime.cuda import cuda_of
+from vkkit.runtime.interop.cuda import cuda_of
 
 
 class OnlyDLPack:

@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 
 import vkkit
-from vkkit.runtime import poison
-from vkkit.runtime.encoder import Encoder
+from vkkit.runtime.execute import poison
+from vkkit.runtime.execute.encoder import Encoder
+from vkkit.runtime.execute.scratch import with_scratch
 from vkkit.runtime.kernel import shader
-from vkkit.runtime.scratch import with_scratch
-from vkkit.runtime.vk import lib
+from vkkit.runtime.vulkan.vk import lib
 
 ADD = """#version 450
 layout(local_size_x = 32) in;

@@ -8,7 +8,7 @@ import pytest
 import trimesh
 
 import vkkit
-from vkkit.views.shading import shade_mesh
+from vkkit.views.scenes.shading import shade_mesh
 
 SQUARE = """v 0 0 0
 v 1 0 0

@@ -14,7 +14,7 @@ from numpy.lib.recfunctions import repack_fields
 import vkkit
 from vkkit import Splats, load_splats
 from vkkit.scene.splats import SH_C0
-from vkkit.stages.render_splats_reference import harmonics, rotations
+from vkkit.stages.splats.reference import harmonics, rotations
 
 PLY_TYPES = {"f4": "float", "f8": "double", "u1": "uchar", "u4": "uint"}
 

@@ -11,7 +11,7 @@ import pytest
 from helpers import checked
 
 import vkkit
-from vkkit.stages import tuned
+from vkkit.framework import tuned
 
 REPEATS = int(os.environ.get("VKKIT_REPEATS", 4))
 

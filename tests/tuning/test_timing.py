@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import vkkit
-from vkkit.runtime.commands import Copy, Fill, Timestamp
+from vkkit.runtime.execute.commands import Copy, Fill, Timestamp
 from vkkit.tuning import timing
 
 

@@ -6,7 +6,7 @@ import pytest
 from tuning.toys import DOUBLE, OFF_BY_ONE, UNCOMPILED, UNWRITTEN, X, doubler
 
 import vkkit
-from vkkit.runtime.program import Program
+from vkkit.runtime.execute.program import Program
 from vkkit.tuning import tune as tuner
 from vkkit.tuning.grid import configs_of
 

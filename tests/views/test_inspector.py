@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import vkkit
-from vkkit.views.shading import shade_mesh
+from vkkit.views.scenes.shading import shade_mesh
 
 CORNERS = np.float32([[-1, -1, 0], [1, -1, 0], [-1, 1, 0], [1, 1, 0]])
 QUAD = [[0, 1, 2], [2, 1, 3]]

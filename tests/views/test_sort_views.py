@@ -5,8 +5,8 @@ import vkkit
 
 pytest.importorskip("ipywidgets")
 
-from vkkit.views.points import KeyBits, order_picture
-from vkkit.views.radix import RadixPasses
+from vkkit.views.lessons.points import KeyBits, order_picture
+from vkkit.views.lessons.radix import RadixPasses
 
 
 @pytest.mark.subgroups

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import vkkit
-from vkkit.views import splats as views
+from vkkit.views.scenes import splats as views
 from vkkit.views.style import png
 
 CAMERA = vkkit.Camera(np.eye(4), 32, 32, 0, 0, width=96, height=64)

@@ -5,8 +5,8 @@ import pytest
 from tuning.toys import OFF_BY_ONE, UNWRITTEN, X, doubler, made_up, product
 
 import vkkit
-from vkkit.views.heatmap import Cells
 from vkkit.views.style import png
+from vkkit.views.tuning.heatmap import Cells
 
 
 def outcome(config):

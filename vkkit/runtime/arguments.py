@@ -9,9 +9,9 @@ import numpy as np
 
 from vkkit.errors import UnsupportedError
 from vkkit.runtime.array import Array, array
-from vkkit.runtime.device import Device
-from vkkit.runtime.image import Image
-from vkkit.runtime.spirv import Binding, Type
+from vkkit.runtime.compile.spirv import Binding, Type
+from vkkit.runtime.vulkan.device import Device
+from vkkit.runtime.vulkan.image import Image
 
 
 def suggestion(name: str, known: Collection[str]) -> str:

@@ -10,10 +10,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from vkkit.runtime import poison, selection, stream
-from vkkit.runtime.commands import Copy, Fill, Span
-from vkkit.runtime.device import Device
-from vkkit.runtime.memory import Storage
+from vkkit.runtime.execute import context as stream
+from vkkit.runtime.execute import poison
+from vkkit.runtime.execute.commands import Copy, Fill, Span
+from vkkit.runtime.vulkan import selection
+from vkkit.runtime.vulkan.device import Device
+from vkkit.runtime.vulkan.memory import Storage
 
 Shape = int | Sequence[int]
 
@@ -94,13 +96,13 @@ class Array:
         return np.asarray(self.numpy(), dtype)
 
     def __dlpack_device__(self) -> tuple[int, int]:
-        from vkkit.runtime import dlpack
+        from vkkit.runtime.interop import dlpack
 
         return dlpack.place(self)
 
     def __dlpack__(self, *, dl_device: tuple[int, int] | None = None, copy: bool | None = None, **_: Any) -> Any:
         """On NVIDIA, lends the memory itself to a CUDA library, once the work issued so far has finished."""
-        from vkkit.runtime import dlpack
+        from vkkit.runtime.interop import dlpack
 
         return dlpack.export(self, dl_device, copy)
 
@@ -179,7 +181,7 @@ def received(data: Any) -> Any:
     """An Array or a NumPy array in place of what only DLPack can read. Anything else is returned as it is."""
     if isinstance(data, Array | np.ndarray) or not hasattr(data, "__dlpack__"):
         return data
-    from vkkit.runtime import dlpack  # it builds on this module
+    from vkkit.runtime.interop import dlpack  # it builds on this module
 
     if data.__dlpack_device__()[0] != dlpack.CPU:
         return dlpack.receive(data)

@@ -12,16 +12,17 @@ from typing import Any
 import numpy as np
 
 from vkkit.errors import CompileError, UnsupportedError
-from vkkit.runtime import selection, stream
 from vkkit.runtime.arguments import suggestion
 from vkkit.runtime.array import Array, empty, fault_flag
-from vkkit.runtime.commands import Dispatch
-from vkkit.runtime.compiler import compile_glsl
-from vkkit.runtime.device import Device
-from vkkit.runtime.image import Image
-from vkkit.runtime.pipeline import Pipeline
-from vkkit.runtime.source import SHADERS, Source
-from vkkit.runtime.spirv import Module
+from vkkit.runtime.compile.compiler import compile_glsl
+from vkkit.runtime.compile.source import Source, shipped
+from vkkit.runtime.compile.spirv import Module
+from vkkit.runtime.execute import context as stream
+from vkkit.runtime.execute.commands import Dispatch
+from vkkit.runtime.vulkan import selection
+from vkkit.runtime.vulkan.device import Device
+from vkkit.runtime.vulkan.image import Image
+from vkkit.runtime.vulkan.pipeline import Pipeline
 
 Config = Mapping[str, Any]
 Size = int | Sequence[int] | Array
@@ -188,4 +189,4 @@ def kernel(
 @functools.cache
 def shader(name: str) -> Kernel:
     """One of vkkit's own, such as "scan/scan". It is compiled when called, since its macros depend on the input."""
-    return Kernel(SHADERS / f"{name}.comp", name)
+    return Kernel(shipped(f"{name}.comp"), name)

@@ -142,7 +142,7 @@ class DeviceCamera(NamedTuple):
     """A camera in device memory. `view_proj` is the start of `values`, so one small upload moves both."""
 
     view_proj: Array
-    values: Array  # as `Camera` in shaders/render_splats/project.comp
+    values: Array  # as `Camera` in shaders/splats/render_splats/project.comp
     width: int
     height: int
 

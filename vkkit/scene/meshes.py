@@ -38,7 +38,7 @@ class Mesh:
 
     def inspect(self, size: tuple[int, int] = (240, 300), up: str = "+y") -> Any:
         """A widget with its buffers at (height, width) side by side, a camera to move, and a pixel inspector."""
-        from vkkit.views.inspector import MeshInspector
+        from vkkit.views.scenes.inspector import MeshInspector
 
         return MeshInspector(self, size, up)
 

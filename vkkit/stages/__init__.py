@@ -1,1 +1,1 @@
-"""One module per stage: its host code, its search space and its NumPy reference."""
+"""The built-in stages, in a folder for each family. They are written with `vkkit.kit`."""

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from vkkit.runtime.poison import POISON
-from vkkit.stages.checking import Mismatch
-from vkkit.stages.stage import Stage
+from vkkit.framework.checking import Mismatch
+from vkkit.framework.stage import Stage
+from vkkit.runtime.execute.poison import POISON
 from vkkit.tuning.tune import stage_keywords
 from vkkit.tuning.workload import Candidate, Workload
 
@@ -44,12 +44,12 @@ class Report:
 
     def figure(self) -> Any:
         """A matplotlib Figure of where the result differs, and how."""
-        from vkkit.views.difference import difference
+        from vkkit.views.tuning.difference import difference
 
         return difference(self)
 
     def _repr_html_(self) -> str:
-        from vkkit.views.tables import report_html
+        from vkkit.views.tuning.tables import report_html
 
         return report_html(repr(self), None if self.wrong is None else self.figure())
 

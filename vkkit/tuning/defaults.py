@@ -2,9 +2,9 @@
 
 from typing import NamedTuple
 
-from vkkit.runtime import selection
-from vkkit.stages import tuned as file
-from vkkit.stages.stage import Stage
+from vkkit.framework import tuned as file
+from vkkit.framework.stage import Stage
+from vkkit.runtime.vulkan import selection
 from vkkit.tuning.results import Config
 from vkkit.tuning.sweep import Sweep
 

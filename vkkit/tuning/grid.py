@@ -4,9 +4,9 @@ import math
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
-from vkkit.stages.space import Grid, plain
-from vkkit.stages.stage import Stage
-from vkkit.stages.tuned import frozen
+from vkkit.framework.space import Grid, plain
+from vkkit.framework.stage import Stage
+from vkkit.framework.tuned import frozen
 from vkkit.tuning.results import Config
 
 MAX_CONFIGS = 1_000_000

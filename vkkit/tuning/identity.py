@@ -13,15 +13,15 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
+from vkkit.framework.stage import Stage, arrays_in
 from vkkit.runtime.array import Array
-from vkkit.runtime.commands import Dispatch, Fill
-from vkkit.runtime.device import Device
-from vkkit.runtime.image import Image
+from vkkit.runtime.execute.commands import Dispatch, Fill
+from vkkit.runtime.execute.context import Batch
+from vkkit.runtime.execute.program import flatten, written_by
 from vkkit.runtime.kernel import Kernel
-from vkkit.runtime.memory import Storage
-from vkkit.runtime.program import flatten, written_by
-from vkkit.runtime.stream import Batch
-from vkkit.stages.stage import Stage, arrays_in
+from vkkit.runtime.vulkan.device import Device
+from vkkit.runtime.vulkan.image import Image
+from vkkit.runtime.vulkan.memory import Storage
 
 _PACKAGE = Path(__file__).parents[1]
 _LIBRARIES = (f"{_PACKAGE}{os.sep}", sysconfig.get_path("stdlib"), sysconfig.get_path("purelib"), "<frozen")
@@ -161,7 +161,11 @@ def digest(*values: Any) -> str:
 @functools.cache
 def _own_code() -> str:
     return digest(
-        [path.read_bytes() for part in ("runtime", "stages") for path in sorted(_PACKAGE.glob(f"{part}/*.py"))]
+        [
+            path.read_bytes()
+            for part in ("runtime", "framework", "stages")
+            for path in sorted(_PACKAGE.glob(f"{part}/**/*.py"))
+        ]
     )
 
 

@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from vkkit.runtime import selection
+from vkkit.framework.stage import Stage, stage
 from vkkit.runtime.array import array
-from vkkit.runtime.recording import Recording
-from vkkit.stages.stage import Stage, stage
+from vkkit.runtime.execute.recording import Recording
+from vkkit.runtime.vulkan import selection
 from vkkit.tuning import timing
 from vkkit.tuning.results import Result, device_label, duration, metric_value, number
 from vkkit.tuning.tune import require_positive, stage_keywords
@@ -128,7 +128,7 @@ class Comparison:
 
     def figure(self, metric: str = "GB/s") -> Any:
         """A matplotlib Figure with bands between the quartiles, and the speed of a copy as the ceiling."""
-        from vkkit.views.comparison import scaling
+        from vkkit.views.tuning.comparison import scaling
 
         return scaling(self, metric)
 
@@ -142,7 +142,7 @@ class Comparison:
         return "\n".join(lines)
 
     def _repr_html_(self) -> str:
-        from vkkit.views.tables import report_html
+        from vkkit.views.tuning.tables import report_html
 
         return report_html(repr(self), self.figure())
 

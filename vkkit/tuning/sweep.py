@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from vkkit.errors import Error
-from vkkit.stages.tuned import frozen
+from vkkit.framework.tuned import frozen
 from vkkit.tuning import export, store
 from vkkit.tuning.results import STATUSES, Config, Result, config_key, config_text, device_label
 
@@ -122,7 +122,7 @@ class Sweep:
         return "Sweep of " + "\n".join(self.summary())
 
     def _repr_html_(self) -> str:
-        from vkkit.views.tables import sweep_html
+        from vkkit.views.tuning.tables import sweep_html
 
         return sweep_html(self)
 
@@ -138,19 +138,19 @@ class Sweep:
 
         `metric` is "time", "items/s", "GB/s" or "copy". Fix an axis by keyword, or in the dict `fixed`.
         """
-        from vkkit.views.heatmap import Cells, heatmap
+        from vkkit.views.tuning.heatmap import Cells, heatmap
 
         return heatmap(Cells(self, x, y, {**(fixed or {}), **more}), metric)
 
     def explore(self, *others: Sweep) -> Any:
         """A widget to look through this sweep and others, and to run more of it."""
-        from vkkit.views.explorer import Explorer
+        from vkkit.views.tuning.explorer import Explorer
 
         return Explorer(self, *others)
 
     def compare(self, *others: Sweep) -> Any:
         """A matplotlib Figure of the configs that sweeps have in common, each as a multiple of its sweep's best."""
-        from vkkit.views.comparison import portability
+        from vkkit.views.tuning.comparison import portability
 
         return portability([self, *others])
 

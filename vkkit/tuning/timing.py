@@ -9,12 +9,14 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from vkkit.runtime import poison, selection, stream
 from vkkit.runtime.array import array, copy_in_shader, empty
-from vkkit.runtime.commands import Command, Copy, Timestamp
-from vkkit.runtime.device import Device
+from vkkit.runtime.execute import context as stream
+from vkkit.runtime.execute import poison
+from vkkit.runtime.execute.commands import Command, Copy, Timestamp
+from vkkit.runtime.execute.program import Program
 from vkkit.runtime.kernel import shader
-from vkkit.runtime.program import Program
+from vkkit.runtime.vulkan import selection
+from vkkit.runtime.vulkan.device import Device
 
 SAMPLE_SECONDS = 2e-3  # shorter work is repeated to fill this
 _MAX_COMMANDS = 600  # in a batch; each takes the host some microseconds to encode

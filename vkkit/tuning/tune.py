@@ -15,8 +15,8 @@ from typing import Any
 
 import vkkit
 from vkkit.errors import DeviceLostError, OutOfMemoryError
-from vkkit.stages.space import Grid
-from vkkit.stages.stage import Stage
+from vkkit.framework.space import Grid
+from vkkit.framework.stage import Stage
 from vkkit.tuning import grid, identity, store, timing
 from vkkit.tuning.results import Config, Result, axes_of, config_key, config_text
 from vkkit.tuning.search import Search

@@ -9,13 +9,15 @@ from typing import Any
 import numpy as np
 
 from vkkit.errors import OutOfMemoryError, UnsupportedError
-from vkkit.runtime import poison, selection, stream
+from vkkit.framework import checking
+from vkkit.framework.stage import Stage, arrays_in
 from vkkit.runtime.array import Array
-from vkkit.runtime.commands import Command, Copy, Fill
-from vkkit.runtime.memory import Storage
-from vkkit.runtime.program import Program, flatten, written_by
-from vkkit.stages import checking
-from vkkit.stages.stage import Stage, arrays_in
+from vkkit.runtime.execute import context as stream
+from vkkit.runtime.execute import poison
+from vkkit.runtime.execute.commands import Command, Copy, Fill
+from vkkit.runtime.execute.program import Program, flatten, written_by
+from vkkit.runtime.vulkan import selection
+from vkkit.runtime.vulkan.memory import Storage
 from vkkit.tuning import identity
 from vkkit.tuning.results import Result
 from vkkit.tuning.timing import Batch

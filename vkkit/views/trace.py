@@ -2,7 +2,7 @@
 
 from matplotlib.axes import Axes
 
-from vkkit.runtime.trace import Trace
+from vkkit.runtime.execute.trace import Trace
 from vkkit.tuning.results import duration, time_unit
 from vkkit.views import buffers
 from vkkit.views.panel import Panel, choice, slider

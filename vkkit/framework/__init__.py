@@ -1,0 +1,1 @@
+"""What makes a function a stage: argument trees, search spaces, tuned defaults, checks and plans."""

@@ -1,0 +1,69 @@
+"""What the built-in stages share in taking their inputs, and in naming their types to a shader."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from vkkit.errors import UnsupportedError
+from vkkit.runtime.array import Array, array
+from vkkit.runtime.vulkan import selection
+
+MAX_LENGTH = 1 << 31  # shaders index with 32 bits, and round a length up to whole tiles
+
+
+def ceil_div(a: int, b: int) -> int:
+    return -(-a // b)
+
+
+def glsl_type(dtype: np.dtype, components: int = 1) -> str:
+    name = {"b": "uint", "u": "uint", "i": "int", "f": "float"}[dtype.kind]
+    return f"{name}{8 * dtype.itemsize}_t" if components == 1 else f"{name[0]}{8 * dtype.itemsize}vec{components}"
+
+
+def glsl_kind(dtype: np.dtype) -> str:
+    return {"b": "UNSIGNED", "u": "UNSIGNED", "i": "SIGNED", "f": "FLOATING"}[dtype.kind]
+
+
+def require_whole_subgroups(config: dict[str, Any]) -> None:
+    size = selection.device().subgroup_size
+    if config["local_size"] % size:
+        raise UnsupportedError(f"config 'local_size' must be whole subgroups of {size}; got {config['local_size']}.")
+
+
+def bits_of(x: Array) -> Array:
+    """The same memory as unsigned integers."""
+    return x.view(f"u{x.dtype.itemsize}")
+
+
+def length_of(x: Array) -> dict[str, Any]:
+    """The push constants from which `live_length` finds the number of rows."""
+    if x.capacity > MAX_LENGTH:
+        raise UnsupportedError(f"A stage takes at most {MAX_LENGTH:,} elements; got {x.capacity:,}.")
+    return {"count": x.device_count, "capacity": x.capacity}
+
+
+def require_numbers(x: Array, what: str) -> None:
+    if x.dtype.kind not in "biuf" or x.dtype.itemsize > 8:
+        raise TypeError(f"{what} must be bools, integers or floats of up to 64 bits, not {x.dtype}.")
+
+
+def flat(x: Array, what: str) -> Array:
+    """Its numbers in one row, as NumPy's cumsum and histogram take them."""
+    require_numbers(x, what)
+    if x.device_count is not None and math.prod(x.full_shape[1:]) != 1:
+        raise ValueError(f"{what} has its length on the device, so it must be one-dimensional; got {x!r}.")
+    return x if x.ndim == 1 else x.reshape(math.prod(x.full_shape))
+
+
+def rendering_input(data: Any, what: str, keep: tuple[type, ...] = ()) -> Array:
+    """Host data becomes float32, unless its type is one to `keep`. An Array must be such already."""
+    if isinstance(data, Array):
+        if data.dtype not in (np.float32, *keep):
+            raise TypeError(f"{what} is {data.dtype} on the device, but must be float32. Upload it as that.")
+        return data
+    values = np.asanyarray(data)
+    if values.dtype.kind not in "biuf":
+        raise TypeError(f"{what} must be real numbers, not {values.dtype}.")
+    with np.errstate(over="ignore"):
+        return array(values, None if values.dtype.type in keep else np.float32)

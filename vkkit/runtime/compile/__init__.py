@@ -1,0 +1,1 @@
+"""From GLSL text to SPIR-V, and what that says of a shader's arguments."""

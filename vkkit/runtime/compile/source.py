@@ -1,0 +1,110 @@
+"""GLSL text with its includes spliced in, and a map from each line back to where it was written."""
+
+import os
+import re
+from collections.abc import Mapping
+from pathlib import Path
+
+import numpy as np
+
+_PACKAGE = Path(__file__).resolve().parents[2]
+# A wheel carries the shaders inside the package; a checkout has them beside it.
+SHADERS = _PACKAGE / "shaders" if (_PACKAGE / "shaders").is_dir() else _PACKAGE.parent / "shaders"
+
+_COMMENT = re.compile(r'("[^"\n]*")|//[^\n]*|/\*.*?\*/', re.DOTALL)
+_INCLUDE = re.compile(r'\s*#\s*include\s*["<](.+)[">]')
+_VERSION = re.compile(r"^\s*#\s*version\b", re.MULTILINE)
+
+
+def shipped(name: str) -> Path:
+    """The file of one of vkkit's own shaders. Its name, such as "scan/scan.comp", leaves out the family's folder."""
+    for path in SHADERS.glob(f"**/{name}"):
+        return path
+    raise FileNotFoundError(f"vkkit has no shader {name}. For a file of your own, use vkkit.kernel(path).")
+
+
+def _stamp(path: str) -> tuple[int, int, int] | None:
+    try:
+        status = os.stat(path)
+    except OSError:
+        return None
+    return status.st_mtime_ns, status.st_ctime_ns, status.st_size
+
+
+class Source:
+    """One reading of a shader. Includes are looked for beside the including file, then among vkkit's shaders."""
+
+    def __init__(self, origin: str | Path, label: str, folder: Path) -> None:
+        self.lines: list[tuple[str, int, str]] = []  # file, line number, code without comments
+        self._stamps: dict[str, tuple[int, int, int] | None] = {}
+        self._once: set[Path] = set()
+        if isinstance(origin, Path):
+            self._splice(self._read(origin), label, folder, (origin,))
+        else:
+            self._splice(origin.removeprefix("\ufeff"), label, folder, ())
+        if not any(_VERSION.match(code) for _, _, code in self.lines):
+            self.lines.insert(0, (label, 0, "#version 460"))
+        self.text = "\n".join(code for _, _, code in self.lines) + "\n"
+        self._words = set(re.findall(r"\w+", self.text))
+        self._constants = set(re.findall(r"\bconstant_id\b[^;)]*\)[^;=]*?(\w+)\s*=", self.text))
+        self._macros = set(re.findall(r"\w+", " ".join(re.findall(r"#\s*(?:define\s+\w+|(?:el)?if.*)", self.text))))
+
+    def changed(self) -> bool:
+        return any(_stamp(path) != stamp for path, stamp in self._stamps.items())
+
+    def mentions(self, name: str) -> bool:
+        return name in self._words
+
+    def has_constant(self, name: str) -> bool:
+        return name in self._constants
+
+    def has_macro(self, name: str) -> bool:
+        """Whether it defines or tests the name, or uses it undeclared and it looks like a macro."""
+        declared = re.search(rf"\bconst\s+\w+\s+{re.escape(name)}\b", self.text)
+        return name in self._macros or (name.isupper() and name in self._words and not declared)
+
+    def macro_text(self, name: str, value: object) -> str | None:
+        """A value as this shader would have written it. None leaves the macro undefined."""
+        default = re.search(rf"#[ \t]*define[ \t]+{name}\b[ \t(]*([\w.+-]*)", self.text)
+        written = default[1] if default else ""
+        if isinstance(value, bool | np.bool_):
+            # `#ifndef X`, `#define X 0` only gives X a default. Any other such test asks whether it is on.
+            tests = r"ifdef|if.*defined|elif.*defined" + "|ifndef" * (not written)
+            if not value and re.search(rf"#\s*(?:{tests})[\s(]+{name}\b", self.text):
+                return None
+            return str(bool(value)).lower() if written in ("true", "false") else str(int(value))
+        if isinstance(value, int | np.integer) and re.fullmatch(r"[+-]?(\d+\.|\.\d|\d+e)[\d.e+-]*f?", written):
+            return str(float(value))
+        return str(value) + "u" * bool(isinstance(value, int | np.integer) and re.fullmatch(r"\d+[uU]", written))
+
+    def without_defaults(self, defines: Mapping[str, str | None]) -> str:
+        """The text less its own `#define`s of these names, which would clash with the ones that are passed in."""
+        if not defines:
+            return self.text
+        names = "|".join(map(re.escape, defines))
+        pattern = rf"^[ \t]*#[ \t]*define[ \t]+(?:{names})\b(?:.*\\\n)*.*"
+        return re.sub(pattern, lambda match: "\n" * match[0].count("\n"), self.text, flags=re.MULTILINE)
+
+    def _read(self, path: Path) -> str:
+        self._stamps[str(path)] = _stamp(str(path))
+        return path.read_text(encoding="utf-8-sig", errors="replace")
+
+    def _splice(self, text: str, label: str, folder: Path, parents: tuple[Path, ...]) -> None:
+        text = _COMMENT.sub(lambda match: match[1] or " " + "\n" * match[0].count("\n"), re.sub("\r\n?", "\n", text))
+        for number, code in enumerate(text.split("\n"), 1):
+            include = _INCLUDE.match(code)
+            if parents and re.match(r"\s*#\s*pragma\s+once\b", code):
+                self._once.add(parents[-1])
+            elif include is None:
+                self.lines.append((label, number, code))
+            if include is None:
+                continue
+            beside, ours = (folder / include[1]).resolve(), SHADERS / include[1]
+            if not beside.is_file() and not (parents and parents[-1].is_relative_to(SHADERS)):
+                self._stamps[str(beside)] = None  # if it appears, it takes over
+            path = beside if beside.is_file() else ours
+            if not path.is_file():
+                # Left to the compiler, since the line may be in a branch that is switched off.
+                self.lines.append((label, number, f'#error "cannot find the include {include[1]}"'))
+            elif path not in parents and path not in self._once:
+                self._splice(self._read(path), include[1], path.parent, (*parents, path))

@@ -1,0 +1,1 @@
+"""Commands, and all that decides when and how they run."""

@@ -1,0 +1,1 @@
+"""Sharing arrays with other libraries, through DLPack and CUDA."""

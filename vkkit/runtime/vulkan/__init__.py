@@ -1,0 +1,1 @@
+"""Vulkan's objects: the instance, devices, the queue, memory, images and pipelines."""

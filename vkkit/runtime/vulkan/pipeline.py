@@ -1,0 +1,206 @@
+"""A compute pipeline: one shader, specialised, and checked against the device before the driver sees it."""
+
+from __future__ import annotations
+
+import hashlib
+import math
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from vkkit.errors import UnsupportedError
+from vkkit.runtime.arguments import Signature, pack_into
+from vkkit.runtime.compile.spirv import Module, Type
+from vkkit.runtime.vulkan import image, instance, vk
+from vkkit.runtime.vulkan.vk import NULL, Handle, ffi, lib
+
+if TYPE_CHECKING:
+    from vkkit.runtime.execute.encoder import Encoder
+    from vkkit.runtime.vulkan.device import Device
+
+_COMPUTE = lib.VK_SHADER_STAGE_COMPUTE_BIT
+_DESCRIPTOR_TYPES = {
+    "buffer": lib.VK_DESCRIPTOR_TYPE_STORAGE_BUFFER,
+    "uniform": lib.VK_DESCRIPTOR_TYPE_UNIFORM_BUFFER,
+    "image": lib.VK_DESCRIPTOR_TYPE_STORAGE_IMAGE,
+    "sampler": lib.VK_DESCRIPTOR_TYPE_COMBINED_IMAGE_SAMPLER,
+}
+# The optional feature behind each SPIR-V capability that has one.
+_FEATURES = {
+    9: "shaderFloat16",
+    10: "shaderFloat64",
+    12: "shaderBufferInt64Atomics",
+    4428: "workgroupMemoryExplicitLayout",
+    5055: "VK_KHR_shader_clock",
+    5297: "VK_NV_shader_subgroup_partitioned",
+    5345: "vulkanMemoryModel",
+    5433: "cooperativeMatrixTensorAddressing",
+    6022: "cooperativeMatrix",
+    6033: "shaderBufferFloat32AtomicAdd",
+    6034: "shaderBufferFloat64AtomicAdd",
+}
+_CORE_EXTENSIONS = {
+    "SPV_EXT_descriptor_indexing",
+    *(f"SPV_KHR_{name}" for name in ("16bit_storage", "8bit_storage", "integer_dot_product", "non_semantic_info")),
+    *(f"SPV_KHR_{name}" for name in ("physical_storage_buffer", "storage_buffer_storage_class", "vulkan_memory_model")),
+}
+# SPIR-V extensions whose Vulkan extension has another name than theirs.
+_VULKAN_NAMES = {
+    "SPV_EXT_shader_atomic_float16_add": "VK_EXT_shader_atomic_float2",
+    "SPV_EXT_shader_atomic_float_add": "VK_EXT_shader_atomic_float",
+    "SPV_EXT_shader_atomic_float_min_max": "VK_EXT_shader_atomic_float2",
+    "SPV_KHR_bfloat16": "VK_KHR_shader_bfloat16",
+    "SPV_KHR_maximal_reconvergence": "VK_KHR_shader_maximal_reconvergence",
+    "SPV_KHR_shader_ballot": "VK_EXT_shader_subgroup_ballot",
+    "SPV_KHR_subgroup_rotate": "VK_KHR_shader_subgroup_rotate",
+    "SPV_KHR_subgroup_vote": "VK_EXT_shader_subgroup_vote",
+    "SPV_NV_tensor_addressing": "VK_NV_cooperative_matrix2",
+}
+
+
+class Pipeline:
+    def __init__(self, device: Device, name: str, module: Module, constants: Mapping[str, Any], checked: bool) -> None:
+        self.device, self.name = device, name
+        values, specialization = self._specialize(module, constants)
+        self.fingerprint = hashlib.sha256(module.code + repr(sorted(values.items())).encode()).hexdigest()
+        self.local_size = module.local_size(values)
+        self.shared_bytes = module.shared_bytes(values)
+        self.bindings = module.bindings(values)
+        self.signature = Signature(name, self.bindings, module.push_constants(values), device)
+        # A shader that numbers its groups with lib/grid.glsl can have them folded into two axes.
+        self.folds = "group_index(" in module.names.values()
+        self._check_limits(module, checked)
+        self._create_layout()
+        self._create(module, specialization, checked)
+
+    def _specialize(self, module: Module, constants: Mapping[str, Any]) -> tuple[dict[int, Any], Handle]:
+        declared = module.constants()
+        values, entries, data = {}, [], bytearray(8 * len(constants) + 8)
+        for slot, (name, value) in enumerate(constants.items()):
+            constant_id, dtype = declared[name]
+            stored = np.dtype(np.uint32) if dtype.kind == "b" else dtype
+            pack_into(data, 8 * slot, Type(stored), value, f"{self.name}: config '{name}'")
+            values[constant_id] = dtype.type(value).item()
+            entries.append((constant_id, 8 * slot, stored.itemsize))
+        fields = {"mapEntryCount": len(entries), "pMapEntries": entries, "dataSize": len(data)}
+        return values, vk.new("VkSpecializationInfo", pData=ffi.from_buffer(data), **fields)
+
+    def _check_limits(self, module: Module, checked: bool) -> None:
+        device, limits = self.device, self.device.limits
+        for capability in module.capabilities & _FEATURES.keys():
+            device.require(_FEATURES[capability], self.name)
+        for extension in module.extensions - _CORE_EXTENSIONS:  # a driver may crash on one that it does not know
+            if _VULKAN_NAMES.get(extension, "VK" + extension[3:]) not in device.features:
+                raise UnsupportedError(f"{self.name} uses {extension}, which is not available on {device.name}.")
+        if checked:
+            device.require("pipelineRobustness", "checked=True")
+            device.require("robustBufferAccess2", "checked=True")
+        if min(self.local_size) < 1:
+            raise ValueError(f"{self.name}: a workgroup cannot have the size {self.local_size}.")
+        if len({(one.set, one.binding) for one in self.bindings}) < len(self.bindings):
+            raise UnsupportedError(f"{self.name}: two blocks share a binding. Give each its own number.")
+        buffers = sum(one.kind == "buffer" for one in self.bindings)
+        sets = 1 + max((one.set for one in self.bindings), default=-1)
+        for what, needed, limit in [
+            ("threads in a workgroup", math.prod(self.local_size), limits["maxComputeWorkGroupInvocations"]),
+            *zip(("threads along " + axis for axis in "xyz"), self.local_size, limits["maxComputeWorkGroupSize"]),  # noqa: B905
+            ("bytes of shared memory", self.shared_bytes, limits["maxComputeSharedMemorySize"]),
+            ("bytes of push constants", self.signature.push_bytes, limits["maxPushConstantsSize"]),
+            ("storage buffers", buffers, min(128, limits["maxPerStageDescriptorStorageBuffers"])),
+            ("descriptor sets", sets, limits["maxBoundDescriptorSets"]),
+        ]:
+            if needed > limit:
+                raise UnsupportedError(f"{self.name} needs {needed:,} {what}, but {device.name} allows {limit:,}.")
+
+    def _create_layout(self) -> None:
+        self._set_layouts = []
+        for number in range(1 + max((one.set for one in self.bindings), default=-1)):
+            slots = [(b.binding, _DESCRIPTOR_TYPES[b.kind], 1, _COMPUTE) for b in self.bindings if b.set == number]
+            layout = self.device.create("DescriptorSetLayout", owner=self, bindingCount=len(slots), pBindings=slots)
+            self._set_layouts.append(layout)
+        self.layout = self.device.create(
+            "PipelineLayout",
+            owner=self,
+            setLayoutCount=len(self._set_layouts),
+            pSetLayouts=self._set_layouts,
+            pushConstantRangeCount=int(self.signature.push_bytes > 0),
+            pPushConstantRanges=[(_COMPUTE, 0, self.signature.push_bytes)],
+        )
+        # Filled in on each call: building these anew would be most of a call's cost.
+        count = len(self._set_layouts)
+        self._sets = ffi.new("VkDescriptorSet[]", count)
+        self._allocation = vk.new(
+            "VkDescriptorSetAllocateInfo", descriptorSetCount=count, pSetLayouts=self._set_layouts
+        )
+        self._buffers = ffi.new("VkDescriptorBufferInfo[]", len(self.bindings))
+        self._images = ffi.new("VkDescriptorImageInfo[]", len(self.bindings))
+        self._updates = ffi.new("VkWriteDescriptorSet[]", len(self.bindings))
+        for index, one in enumerate(self.bindings):
+            self._updates[index] = {
+                "sType": lib.VK_STRUCTURE_TYPE_WRITE_DESCRIPTOR_SET,
+                "dstBinding": one.binding,
+                "descriptorCount": 1,
+                "descriptorType": _DESCRIPTOR_TYPES[one.kind],
+                "pBufferInfo": self._buffers + index,
+                "pImageInfo": self._images + index,
+            }
+
+    def _create(self, module: Module, specialization: Handle, checked: bool) -> None:
+        device, limits = self.device, self.device.limits
+        code = ffi.from_buffer("uint32_t[]", module.code)
+        shader = device.create("ShaderModule", owner=self, codeSize=len(module.code), pCode=code)
+        stage = vk.new(
+            "VkPipelineShaderStageCreateInfo",
+            stage=_COMPUTE,
+            module=shader,
+            pName="main",
+            pSpecializationInfo=specialization,
+        )
+        # Where the driver may choose, hold it to the size that the shader was told.
+        pinned = vk.new(
+            "VkPipelineShaderStageRequiredSubgroupSizeCreateInfo", requiredSubgroupSize=device.subgroup_size
+        )
+        if limits["minSubgroupSize"] < limits["maxSubgroupSize"] and limits["requiredSubgroupSizeStages"] & _COMPUTE:
+            if math.prod(self.local_size) > limits["maxComputeWorkgroupSubgroups"] * device.subgroup_size:
+                raise UnsupportedError(f"{self.name} has more subgroups in a workgroup than {device.name} allows.")
+            stage.pNext = pinned
+        if self.local_size[0] % (device.subgroup_size if stage.pNext else limits["maxSubgroupSize"]) == 0:
+            stage.flags = lib.VK_PIPELINE_SHADER_STAGE_CREATE_REQUIRE_FULL_SUBGROUPS_BIT
+        robust = lib.VK_PIPELINE_ROBUSTNESS_BUFFER_BEHAVIOR_ROBUST_BUFFER_ACCESS_2_EXT
+        robustness = vk.new("VkPipelineRobustnessCreateInfoEXT", storageBuffers=robust, uniformBuffers=robust)
+        info = vk.new(
+            "VkComputePipelineCreateInfo",
+            pNext=robustness if checked else NULL,
+            flags=lib.VK_PIPELINE_CREATE_CAPTURE_STATISTICS_BIT_KHR * ("pipelineExecutableInfo" in device.features),
+            stage=stage,
+            layout=self.layout,
+        )
+        if device.software:
+            device.queue.drain()  # lavapipe would wait inside the call, where Ctrl-C cannot reach
+        handle = ffi.new("VkPipeline*")
+        vk.check(lib.vkCreateComputePipelines(device.handle, NULL, 1, info, NULL, handle), f"Building {self.name}")
+        self.handle = device.adopt("Pipeline", handle[0], self)
+
+    def describe(self, encoder: Encoder, resources: Sequence[Any]) -> Handle:
+        """Descriptor sets that point at these arrays and images, valid as long as the encoder's contents."""
+        handle = self.device.handle
+        self._allocation.descriptorPool = encoder.descriptor_pool(len(resources) + len(self._sets))
+        vk.check(lib.vkAllocateDescriptorSets(handle, self._allocation, self._sets), "Allocating descriptors")
+        for index, (binding, resource) in enumerate(zip(self.bindings, resources, strict=True)):
+            self._updates[index].dstSet = self._sets[binding.set]
+            if isinstance(resource, image.Image):
+                self._images[index] = (image.sampler(self.device), resource.view, lib.VK_IMAGE_LAYOUT_GENERAL)
+            else:  # a range may not be empty; one byte holds no element
+                self._buffers[index] = (resource.storage.buffer, resource.storage.offset, resource.nbytes or 1)
+        lib.vkUpdateDescriptorSets(handle, len(resources), self._updates, 0, NULL)
+        return self._sets
+
+    def statistics(self) -> dict[str, float]:
+        """What the driver's compiler says of it, such as its register count."""
+        if "pipelineExecutableInfo" not in self.device.features:
+            return {}
+        info = vk.new("VkPipelineExecutableInfoKHR", pipeline=self.handle)
+        query = instance.function("vkGetPipelineExecutableStatisticsKHR")
+        found = vk.listed(query, "VkPipelineExecutableStatisticKHR", self.device.handle, info)
+        return {vk.text(one.name): getattr(one.value, ("b32", "i64", "u64", "f64")[one.format]) for one in found}

@@ -1,0 +1,1 @@
+"""Stages that move the rows of an array."""

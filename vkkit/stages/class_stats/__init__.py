@@ -1,0 +1,1 @@
+"""Statistics of a table's rows, class by class."""

@@ -1,0 +1,206 @@
+"""Matrix multiplication: images of 4 × 4 blocks, shared-memory tiles, and cooperative matrices."""
+
+import math
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from vkkit.errors import UnsupportedError
+from vkkit.framework import checking
+from vkkit.framework.inputs import ceil_div
+from vkkit.framework.space import Config, pick
+from vkkit.framework.stage import stage
+from vkkit.runtime.array import Array, array, empty, host_array, received, zeros
+from vkkit.runtime.execute import context as stream
+from vkkit.runtime.kernel import shader
+from vkkit.runtime.vulkan import cooperative, selection
+from vkkit.runtime.vulkan.device import Device
+from vkkit.stages.matmul import packing
+from vkkit.stages.matmul.packing import Weights
+from vkkit.stages.matmul.shapes import Product, product_of, tuned_for
+
+_LEAST_SPLIT, _LEAST_CHUNK = 768, 128  # a shorter k is not worth a second pass, nor a shorter part of it a workgroup
+
+
+def _operand(data: Any, name: str, other: Any) -> Array:
+    if isinstance(data, Weights):
+        raise TypeError("Packed weights can only be the right operand of matmul. Their .matrix is the plain one.")
+    if not isinstance(data := received(data), Array):
+        literal = isinstance(data, list | tuple)  # Python's numbers have no width to lose
+        data = host_array(data)
+        if literal and data.dtype.kind in "biuf":
+            data = data.astype(np.float16 if getattr(other, "dtype", None) == np.float16 else np.float32)
+    if data.dtype not in (np.float32, np.float16):
+        raise TypeError(f"matmul: {name} is {data.dtype}, but must be float32 or float16. Use .astype('float32').")
+    return data if isinstance(data, Array) else array(data)
+
+
+def _matrix(b: Any) -> Any:
+    return b.matrix if isinstance(b, Weights) else b
+
+
+def _prepare(arguments: dict[str, Any]) -> None:
+    a = arguments["a"] = _operand(arguments["a"], "a", _matrix(arguments["b"]))
+    if not isinstance(arguments["b"], Weights):
+        arguments["b"] = _operand(arguments["b"], "b", a)
+    if a.dtype != (dtype := _matrix(arguments["b"]).dtype):
+        raise TypeError(f"matmul: a is {a.dtype}, but b is {dtype}. Give both one type, as with .astype('float32').")
+
+
+def matmul_reference(a: Any, b: Any) -> np.ndarray:
+    """In float64, whatever the operands' type."""
+    with np.errstate(all="ignore"):
+        return np.asarray(np.asarray(a, np.float64) @ np.asarray(_matrix(b), np.float64))
+
+
+def _check(result: np.ndarray, expected: np.ndarray, a: np.ndarray, b: Any) -> None:
+    """One rounding to the result's type, and float32's error in a sum.
+
+    That grows with the root of k times the terms' sizes; and with k itself where equal terms all round one way.
+    """
+    k, own, step = a.shape[-1], np.finfo(result.dtype), float(np.finfo(np.float32).eps)
+    magnitudes = np.nan_to_num(matmul_reference(np.abs(a), np.abs(_matrix(b))), posinf=0)
+    atol = (2 + math.sqrt(k)) * step * magnitudes + float(own.smallest_subnormal)
+    checking.compare(result, expected, rtol=float(own.eps) + min(k * step / 2, 0.002), atol=atol)
+
+
+def _prefer(device: Device, arguments: Mapping[str, Any]) -> list[Config]:
+    """Each variant's tiles for this shape, ending with those of the default one."""
+    a, b = arguments["a"], arguments["b"]
+    product = product_of(a, _matrix(b))
+    # A software device only imitates cooperative matrices, and the tuned tiles assume small ones.
+    shapes = cooperative.fragments(device) if a.dtype == np.float16 and not device.software else ()
+    order = ("tiled", "coopmat") if shapes and max(shapes[0]) <= 16 else ("coopmat", "tiled")
+    layers = [tuned_for(product, variant, device.family) for variant in order]
+    return [*layers, {"variant": b.variant, "packed": True}] if isinstance(b, Weights) else layers
+
+
+class _Plan(NamedTuple):
+    """How a variant runs: its shader and that one's config, its operands, and a workgroup's m, n and step along k."""
+
+    shader: str
+    settings: Config
+    a: Any
+    b: Any
+    tile: tuple[int, int, int]
+
+
+def _block4x4(a: Array, b: Array, packed: Any, product: Product, config: Config) -> _Plan:
+    left = packing.to_blocks(a, product.a_batch, product.m, product.k)
+    right = packing.to_blocks(b, product.b_batch, product.k, product.n) if packed is None else packed
+    x, y = config["local_x"], config["local_y"]
+    return _Plan("matmul/block4x4", {"local_size": (x, y)}, left, right, (4 * y, 4 * x, 4))
+
+
+def _tiled(a: Array, b: Array, packed: None, product: Product, config: Config) -> _Plan:
+    settings = pick(config, "tile_m", "tile_n", "tile_k", "thread_m", "thread_n")
+    tile_m, tile_n, tile_k, thread_m, thread_n = settings.values()
+    if any(size % 4 for size in settings.values()) or tile_m % (2 * thread_m) or tile_n % thread_n:
+        raise UnsupportedError(
+            f"tiled needs multiples of 4, with 2 * thread_m dividing tile_m and thread_n tile_n; got {settings}."
+        )
+    threads = tile_m // thread_m * (tile_n // thread_n)
+    if thread_m * thread_n * tile_k > 4096 or (tile_m + tile_n) * tile_k > 256 * threads:
+        raise UnsupportedError(f"A thread's share of a tile would not fit its registers with {settings}.")
+    settings |= pick(config, "early_fetch")
+    settings |= {"local_size": threads, "aligned_k": product.k % 4 == 0, "INPUT_BITS": 8 * a.dtype.itemsize}
+    return _Plan("matmul/tiled", settings, a, b, (tile_m, tile_n, tile_k))
+
+
+def _coopmat(a: Array, b: Array, packed: Any, product: Product, config: Config) -> _Plan:
+    shape = packing.fragment_of(a.device, a.dtype)
+    settings = pick(config, "fragments_m", "fragments_n", "depth")
+    if any(packing.STRIP % size for size in settings.values()):
+        raise UnsupportedError(f"coopmat needs each of these to be 1, 2 or 4: {settings}.")
+    settings |= pick(config, "subgroups_n") | packing.fragment_macros(shape)
+    settings["local_size"] = config["subgroups_m"] * config["subgroups_n"] * a.device.subgroup_size
+    rows, columns = (config[f"subgroups_{axis}"] * config[f"fragments_{axis}"] for axis in "mn")
+    tile = rows * shape.m, columns * shape.n, config["depth"] * shape.k
+    if not config["packed"]:
+        settings |= {"aligned_k": product.k % 8 == 0, "aligned_n": product.n % 8 == 0}
+        return _Plan("matmul/coopmat", settings, a, b, tile)
+    left = packing.to_fragments(a, product.a_batch, product.m, product.k, is_b=False)
+    right = packing.to_fragments(b, product.b_batch, product.k, product.n, is_b=True) if packed is None else packed
+    return _Plan("matmul/coopmat_packed", settings, left, right, tile)
+
+
+def _multiply(plan: _Plan, product: Product, c: Array, min_groups: int) -> None:
+    """If c has too few tiles to make `min_groups` workgroups, several share each sum, and a second pass adds up."""
+    tile_m, tile_n, tile_k = plan.tile
+    tiles = product.batches * ceil_div(product.m, tile_m) * ceil_div(product.n, tile_n)
+    wanted = min(min_groups // tiles, product.k // _LEAST_CHUNK) if product.k >= _LEAST_SPLIT else 1
+    chunk = tile_k * ceil_div(product.k, tile_k * max(wanted, 1))
+    splits, size = ceil_div(product.k, chunk), math.prod(product.shape)
+    sums = c if splits == 1 else empty((splits, size), np.float32)
+    shader(plan.shader)(
+        product.arguments(),
+        a=plan.a,
+        b=plan.b,
+        c=sums,
+        splits=splits,
+        chunk=chunk,
+        groups=tiles * splits,
+        config={"OUTPUT_BITS": 8 * sums.dtype.itemsize, "aligned_n": product.n % 4 == 0} | plan.settings,
+    )
+    if splits > 1:
+        ways = min(1 << ceil_div(splits, 8).bit_length() - 1, 32)
+        settings = {"local_size": (256 // ways, ways), "OUTPUT_BITS": 8 * c.dtype.itemsize}
+        shader("matmul/add_splits")(partials=sums, c=c, size=size, splits=splits, threads=size, config=settings)
+
+
+_PLANS = {"tiled": _tiled, "block4x4": _block4x4, "coopmat": _coopmat}
+_TILES, _SIDES = [32, 64, 128], [1, 2, 4, 8, 16, 32, 64]
+
+
+@stage(
+    variants={
+        "tiled": {"tile_m": _TILES, "tile_n": _TILES, "tile_k": [8, 16], "thread_m": [4, 8], "thread_n": [4, 8, 16]},
+        "block4x4": {"local_x": _SIDES, "local_y": _SIDES},
+        "coopmat": {
+            "subgroups_m": [1, 2, 4],
+            "subgroups_n": [1, 2, 4],
+            "fragments_m": [2, 4],
+            "fragments_n": [2, 4],
+            "depth": [2],
+            "packed": [False, True],
+        },
+    },
+    default={"min_groups": 1, "early_fetch": False},
+    reference=matmul_reference,
+    check=_check,
+    prepare=_prepare,
+    prefer=_prefer,
+    family="matmul",
+)
+def matmul(a: Array, b: Array | Weights, *, config: Config) -> Array:
+    """`a @ b` for float32 or float16, in that type, summed in float32. Vectors and batch axes are as in NumPy.
+
+    `b` may be the result of `matmul.pack`.
+    """
+    packed = b.packed if isinstance(b, Weights) and b.variant == config["variant"] else None
+    product = product_of(a, _matrix(b))
+    c = (empty if product.k else zeros)(product.shape, a.dtype)
+    if c.nbytes and product.k:
+        _multiply(_PLANS[config["variant"]](a, _matrix(b), packed, product, config), product, c, config["min_groups"])
+    return c.with_count(a.device_count)
+
+
+def pack(b: Any, variant: str = "block4x4") -> Weights:
+    """A copy of a right operand, laid out once for "block4x4" or "coopmat". `matmul` then defaults to that variant."""
+    if variant not in ("block4x4", "coopmat"):
+        raise ValueError(f"matmul.pack: the variant is 'block4x4' or 'coopmat'; got {variant!r}.")
+    b = b.copy() if isinstance(b, Array) else b
+    b = _operand(b, "b", None)
+    if not b.ndim or b.device_count is not None:
+        raise ValueError(f"matmul.pack needs a vector or matrices whose shape the host knows; got {b!r}.")
+    *batch, rows, columns = b.full_shape if b.ndim > 1 else (b.capacity, 1)
+    if not b.nbytes:
+        return Weights(b, variant, None)
+    with stream.batched("matmul.pack"), selection.using(b.device):
+        if variant == "block4x4":
+            return Weights(b, variant, packing.to_blocks(b, tuple(batch), rows, columns))
+        return Weights(b, variant, packing.to_fragments(b, tuple(batch), rows, columns, is_b=True))
+
+
+matmul.pack = pack  # type: ignore[attr-defined]

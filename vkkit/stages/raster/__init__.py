@@ -1,0 +1,1 @@
+"""Rasterising, interpolating and texturing."""

@@ -1,0 +1,106 @@
+"""Vertex attributes at each pixel of a Raster."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from vkkit.errors import OutOfRangeError
+from vkkit.framework.checking import compare
+from vkkit.framework.inputs import ceil_div, rendering_input
+from vkkit.framework.space import Config
+from vkkit.framework.stage import stage
+from vkkit.runtime.array import Array, empty, fault_flag
+from vkkit.runtime.kernel import shader
+from vkkit.stages.raster.inputs import Raster, as_uint32, channel_vectors, mesh_lengths, require_in_range, triangle_list
+
+_FAULT = "interpolate: an index on the device was out of range for the attributes. Its pixels were set to zero."
+
+
+@np.errstate(invalid="ignore")
+def interpolate_reference(attributes: Any, raster: Raster, triangles: Any = None) -> np.ndarray:
+    attributes, ids = np.asarray(attributes, np.float64), np.asarray(raster.triangle)
+    covered = np.nonzero(ids >= 0)
+    corners = np.reshape(np.asarray(raster.triangles if triangles is None else triangles), (-1, 3))[ids[covered]]
+    rows = attributes[:, None] if attributes.ndim == 1 else attributes
+    batch = covered[0] if rows.ndim == 3 and len(rows) > 1 else 0
+    a, b, c = (rows if rows.ndim == 3 else rows[None])[batch, corners.T.astype(np.int64)]
+    u, v = np.asarray(raster.weights, np.float64)[covered].T[..., None]
+    result = np.zeros((*ids.shape, rows.shape[-1]), np.float32)
+    result[covered] = u * a + v * b + (1 - u - v) * c
+    return result[..., 0] if attributes.ndim == 1 else result
+
+
+def check_blend(result: np.ndarray, expected: np.ndarray, values: np.ndarray, channels: bool) -> None:
+    """Within a millionth of each channel's largest input. Where an input is not finite, neither is the result."""
+    axes = tuple(range(values.ndim - channels))
+    scale = np.abs(values).max(axis=axes, where=np.isfinite(values), initial=0)
+    result, expected = (np.where(np.isinf(part), np.nan, part) for part in (result, expected))
+    compare(result, expected, rtol=0, atol=1e-6 * scale)
+
+
+def _check(result: np.ndarray, expected: np.ndarray, attributes: np.ndarray) -> None:
+    check_blend(result, expected, attributes, attributes.ndim > 1)
+
+
+def _prepare(arguments: dict[str, Any]) -> None:
+    raster = arguments["raster"]
+    if not isinstance(raster, Raster) or not all(isinstance(part, Array) for part in raster):
+        raise TypeError(f"interpolate: raster is what vkkit.rasterize returned, not {type(raster).__name__}.")
+    pixels = raster.triangle.full_shape
+    if raster.weights.full_shape != (*pixels, 2):
+        raise ValueError(f"interpolate: the raster's weights must be {[*pixels, 2]}; got {raster.weights!r}.")
+    attributes = arguments["attributes"] = rendering_input(arguments["attributes"], "interpolate: attributes")
+    shape = attributes.full_shape
+    if not 1 <= len(shape) <= 3 or shape[:-2] not in ((), (1,), pixels[:-2]):
+        raise ValueError(
+            f"interpolate: attributes must be [V], [V, C], or [B, V, C] for B views; "
+            f"got {list(shape)} for a raster of {list(pixels)}."
+        )
+    vertices = shape[len(shape) == 3]
+    if arguments["triangles"] is None:
+        if raster.triangles.bound is not None:
+            require_in_range(raster.triangles.bound, vertices, "interpolate")
+    else:
+        triangles = arguments["triangles"] = triangle_list(arguments["triangles"], vertices, "interpolate")
+        if triangles.capacity != raster.triangles.capacity:
+            raise ValueError(
+                f"interpolate: got {triangles.capacity} triangles, but {raster.triangles.capacity} were drawn."
+            )
+
+
+@stage(
+    space={"local_size": [64, 128, 256, 512, 1024], "items": [1, 2, 4, 8]},
+    reference=interpolate_reference,
+    check=_check,
+    prepare=_prepare,
+    family="interpolate",
+)
+def interpolate(attributes: Array, raster: Raster, triangles: Array | None = None, *, config: Config) -> Array:
+    """Attributes, [V], [V, C] or [B, V, C], at each pixel: perspective-correct, and 0 on the background.
+
+    `triangles` is for attributes with indices of their own, such as UVs. An index out of range raises IndexError:
+    at once if it came from the host, else at the next read-back.
+    """
+    triangles = as_uint32(raster.triangles if triangles is None else triangles)
+    pixels, channels = raster.triangle.full_shape, attributes.full_shape[1:][-1:]
+    lengths = mesh_lengths(attributes, attributes.ndim == 3, triangles, "interpolate")
+    result = empty((*pixels, *channels), np.float32)
+    if not result.nbytes:
+        return result
+    vectors = channel_vectors(math.prod(channels))
+    n = math.prod(pixels) * vectors["parts"]
+    shader("interpolate/interpolate")(
+        lengths,
+        attributes=attributes,
+        triangles=triangles,
+        triangle=raster.triangle,
+        weights=raster.weights,
+        result=result,
+        fault=fault_flag(OutOfRangeError, _FAULT),
+        pixels_per_batch=math.prod(pixels) // math.prod(attributes.full_shape[:-2]),
+        n=n,
+        groups=ceil_div(n, config["local_size"] * config["items"]),
+        config=config | vectors,
+    )
+    return result

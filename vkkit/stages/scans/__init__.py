@@ -1,0 +1,1 @@
+"""Prefix sums, and the stages that add up or count."""

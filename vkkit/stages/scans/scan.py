@@ -1,0 +1,151 @@
+"""Prefix sums and reductions."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from vkkit.errors import UnsupportedError
+from vkkit.framework import checking
+from vkkit.framework.inputs import ceil_div, flat, glsl_kind, glsl_type, length_of, require_whole_subgroups
+from vkkit.framework.space import Config, pick
+from vkkit.framework.stage import stage, uploads
+from vkkit.runtime.array import Array, empty, zeros
+from vkkit.runtime.kernel import shader
+
+_UFUNCS: dict[str, np.ufunc] = {"sum": np.add, "min": np.minimum, "max": np.maximum}
+_GRID = {"local_size": [64, 128, 256, 512, 1024], "items": [8, 16, 28, 64, 128, 256]}
+_SLOT_WORDS = 32  # as in shaders/lib/lookback.glsl
+LOOKBACK = {"polls": 64, "ticket": True, "force_fallback": False}  # see shaders/lib/lookback.glsl
+
+
+def _result_type(source: np.dtype, asked: DTypeLike | None) -> np.dtype:
+    if asked is None:
+        return np.dtype(f"{source.kind.replace('b', 'u')}{max(source.itemsize, 4)}")
+    dtype = np.dtype(asked)
+    if dtype.kind not in "iuf" or dtype.itemsize not in (4, 8):
+        raise TypeError(f"dtype must be an integer or a float of 32 or 64 bits, not {dtype}.")
+    if source.kind == "f" and dtype.kind != "f":
+        raise TypeError(f"Floats cannot be accumulated as {dtype}. Round them first, or ask for a float.")
+    return dtype.newbyteorder("=")
+
+
+def _identity(op: str, dtype: np.dtype) -> Any:
+    low, high = (-np.inf, np.inf) if dtype.kind == "f" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+    return {"sum": 0, "min": high, "max": low}[op]
+
+
+def _accumulated(x: Any, op: str, dtype: DTypeLike | None) -> np.ndarray:
+    """The identity, then every inclusive prefix. Floats are summed in float64."""
+    x = np.ravel(x)
+    dtype = _result_type(x.dtype, dtype)
+    with np.errstate(over="ignore", invalid="ignore"):
+        values = np.concatenate([np.array([_identity(op, dtype)], dtype), x.astype(dtype)])
+        return _UFUNCS[op].accumulate(values, dtype=np.float64 if dtype.kind == "f" else dtype).astype(dtype)
+
+
+def scan_reference(x: Any, op: str = "sum", exclusive: bool = False, dtype: DTypeLike | None = None) -> np.ndarray:
+    prefixes = _accumulated(x, op, dtype)
+    return prefixes[:-1] if exclusive else prefixes[1:]
+
+
+def reduce_reference(x: Any, op: str = "sum", dtype: DTypeLike | None = None) -> np.ndarray:
+    return np.asarray(_accumulated(x, op, dtype)[-1])
+
+
+def _check(result: np.ndarray, expected: np.ndarray, x: np.ndarray, op: str) -> None:
+    """Exact, but for float sums: their error is relative to the sum of the magnitudes so far."""
+    atol: Any = 0
+    if op == "sum" and result.dtype.kind == "f":
+        magnitudes = np.nan_to_num(np.abs(np.ravel(x), dtype=np.float64), posinf=0)
+        atol = checking.RELATIVE_TOLERANCE[result.itemsize] * (magnitudes.cumsum() if result.ndim else magnitudes.sum())
+    checking.compare(result, expected, rtol=0, atol=atol)
+
+
+def _tile(config: Config) -> int:
+    """The elements in a tile, for shaders whose threads load up to four at a time."""
+    if config["items"] % 4 or config["items"] > 256:
+        raise UnsupportedError(f"config 'items' must be a multiple of 4, up to 256; got {config['items']}.")
+    require_whole_subgroups(config)
+    return int(config["local_size"] * config["items"])
+
+
+def lookback_state(tiles: int) -> Array:
+    """Cleared slots for lib/lookback.glsl: one for a ticket counter, then one for each tile."""
+    return zeros((1 + tiles, _SLOT_WORDS), np.uint32)
+
+
+class _Operation:
+    """One operator on one result type, and the dispatches that scan and reduce are made of."""
+
+    def __init__(self, op: str, dtype: np.dtype, config: Config) -> None:
+        if op not in _UFUNCS:
+            raise ValueError(f"op is 'sum', 'min' or 'max'; got {op!r}.")
+        self.dtype, self.config, self.tile = dtype, config, _tile(config)
+        self._width = 16 // dtype.itemsize  # as in shaders/scans/scan/element.glsl
+        self._macros = {
+            "OP": op.upper(),
+            "OUTPUT": glsl_type(dtype),
+            "KIND": glsl_kind(dtype),
+            "BITS": 8 * dtype.itemsize,
+        }
+
+    def _settings(self, x: Array) -> Config:
+        element = {"INPUT_RUN": glsl_type(x.dtype, self._width), "INPUT_BITS": 8 * x.dtype.itemsize}
+        return self._macros | element | pick(self.config, "local_size", "items")
+
+    def totals(self, x: Array) -> Array:
+        """One total for each tile."""
+        totals = empty(max(ceil_div(x.capacity, self.tile), 1), self.dtype)
+        shader("scan/totals")(x=x, totals=totals, **length_of(x), groups=totals.capacity, config=self._settings(x))
+        return totals
+
+    def scan(self, x: Array, exclusive: bool) -> Array:
+        result = empty(x.capacity, self.dtype)
+        tiles = ceil_div(x.capacity, self.tile)
+        looks_back = tiles > 1 and self.config["variant"] == "lookback"
+        has_carries = tiles > 1 and not looks_back
+        settings = {"exclusive": exclusive, "looks_back": looks_back, "has_carries": has_carries}
+        settings |= pick(self.config, *LOOKBACK) | {"OUTPUT_RUN": glsl_type(self.dtype, self._width)}
+        shader("scan/scan")(
+            x=x,
+            result=result,
+            state=lookback_state(tiles) if looks_back else None,
+            carries=self.scan(self.totals(x), exclusive=True) if has_carries else None,
+            **length_of(x),
+            groups=tiles,
+            config=self._settings(x) | settings,
+        )
+        return result
+
+
+@stage(
+    variants={"lookback": _GRID, "blocks": _GRID},
+    default=LOOKBACK,
+    reference=scan_reference,
+    check=_check,
+    prepare=uploads("x"),
+    family="scan",
+)
+def scan(
+    x: Array, op: str = "sum", exclusive: bool = False, dtype: DTypeLike | None = None, *, config: Config
+) -> Array:
+    """The running "sum", "min" or "max" of the flattened `x`; with `exclusive`, of what precedes each element.
+
+    Types narrower than 32 bits widen to 32. Integers wrap. NaN spreads, as in NumPy.
+    """
+    x = flat(x, "x")
+    return _Operation(op, _result_type(x.dtype, dtype), config).scan(x, bool(exclusive)).with_count(x.device_count)
+
+
+@stage(space=_GRID, reference=reduce_reference, check=_check, prepare=uploads("x"), family="reduce")
+def reduce(x: Array, op: str = "sum", dtype: DTypeLike | None = None, *, config: Config) -> Array:
+    """The "sum", "min" or "max" of all of `x`, as a device scalar of the type that `scan` would give."""
+    x = flat(x, "x")
+    operation = _Operation(op, _result_type(x.dtype, dtype), config)
+    if op != "sum" and not x.capacity:
+        raise ValueError(f"An empty array has no {op}.")
+    x = operation.totals(x)
+    while x.capacity > 1:
+        x = operation.totals(x)
+    return x.reshape(())

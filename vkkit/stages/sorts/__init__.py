@@ -1,0 +1,1 @@
+"""Radix sorts, and the depth sort."""

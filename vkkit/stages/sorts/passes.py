@@ -1,0 +1,162 @@
+"""The three radix sorts, as sequences of dispatches. Each sorts by one digit a pass, least significant first."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from vkkit.errors import UnsupportedError
+from vkkit.framework.inputs import bits_of, ceil_div, glsl_kind, length_of, require_whole_subgroups
+from vkkit.framework.space import Config, pick
+from vkkit.runtime.array import Array, empty, zeros
+from vkkit.runtime.kernel import shader
+from vkkit.stages.scans.scan import LOOKBACK, scan
+
+_MOST_COUNTING_GROUPS = 128  # enough to fill a large GPU; each one ends by adding its whole table to the result
+
+
+class Job:
+    """One sort's buffers. Passes alternate between the output and a spare, so that the last lands in the output.
+
+    `payload` is the type of the values, if any. With a payload but no `values`, they are the keys' indices.
+    With no `bits`, the device finds out which passes it can skip. With `drops`, the first pass of a tiled sort
+    leaves out the keys whose top bit is set, and counts how many are `kept`.
+    """
+
+    def __init__(
+        self,
+        keys: Array,
+        values: Array | None,
+        payload: np.dtype | None,
+        descending: bool,
+        bits: tuple[int, int] | None,
+        keep_keys: bool = True,
+        drops: bool = False,
+    ) -> None:
+        self.keys, self.values = bits_of(keys), None if values is None else bits_of(values)
+        self.length = length_of(keys)
+        self.low, self.high = bits or (0, 8 * keys.dtype.itemsize)
+        self.order = {"KEY_BITS": 8 * keys.dtype.itemsize, "KEY_KIND": glsl_kind(keys.dtype), "descending": descending}
+        self.settings = self.order | {"PAYLOAD_BITS": 8 * payload.itemsize if payload else 0, "SKIPS": bits is None}
+        self._payload = np.dtype(f"u{payload.itemsize}") if payload else None
+        self._keep_keys = keep_keys
+        self.sorted_keys, self.sorted_values = self._buffers()
+        self.bits_seen = zeros((2, 2), np.uint32) if bits is None else None
+        self.kept = zeros((), np.uint32) if drops else None
+
+    def _buffers(self) -> tuple[Array, Array | None]:
+        n = self.keys.capacity
+        return empty(n, self.keys.dtype), empty(n, self._payload) if self._payload else None
+
+    def passes(self, digit_bits: int) -> Iterator[tuple[dict[str, Any], dict[str, Any]]]:
+        """Each pass's arguments for pass.glsl: for a shader that reorders, and one that only reads."""
+        shifts = range(self.low, self.high, digit_bits)
+        output = self.sorted_keys, self.sorted_values
+        spare = self._buffers() if len(shifts) > 1 else output
+        source: tuple[Array, Array | None] = self.keys, self.values
+        skipping = {}
+        if self.bits_seen is not None:
+            skipping = {"spare_keys": spare[0], "spare_values": spare[1], "bits_seen": self.bits_seen}
+        for index, shift in enumerate(shifts):
+            later = len(shifts) - 1 - index
+            target = output if skipping or later % 2 == 0 else spare
+            wanted = self._keep_keys or later or skipping
+            length = self.length | {"count": self.kept} if index and self.kept is not None else self.length
+            reorders = {
+                "keys": source[0],
+                "values": source[1],
+                "sorted_keys": target[0] if wanted else None,
+                "sorted_values": target[1],
+                "pass": index,
+                "shift": shift,
+                "mask": 2 ** min(digit_bits, self.high - shift) - 1,
+                **skipping,
+                **length,
+            }
+            yield (
+                reorders,
+                reorders if skipping else reorders | dict.fromkeys(["values", "sorted_keys", "sorted_values"]),
+            )
+            source = source if skipping else target
+
+    def dropping(self, index: int) -> tuple[dict[str, Any], Config]:
+        """The argument and the setting of a pass that may be the one to drop keys."""
+        kept = None if index else self.kept
+        return {"kept": kept}, {"drops": kept is not None}
+
+    def find_varying_bits(self) -> None:
+        """Fills `bits_seen`, for a sort that has no other step in which to do it."""
+        if self.bits_seen is not None:
+            groups = min(ceil_div(self.keys.capacity, 4096), 16 * _MOST_COUNTING_GROUPS)
+            config = pick(self.order, "KEY_BITS", "KEY_KIND") | self.dropping(0)[1]
+            shader("sort/varying")(self.length, keys=self.keys, bits_seen=self.bits_seen, groups=groups, config=config)
+
+
+def split(job: Job, config: Config) -> Array:
+    """Returns the last pass's running count of zeros, block by block."""
+    job.find_varying_bits()
+    n, size = job.keys.capacity, pick(config, "local_size")
+    settings = job.settings | size | {"digit_bits": 1}
+    zeros_before, block_zeros = empty(n, np.uint32), empty(ceil_div(n, config["local_size"]), np.uint32)
+    for reorders, reads in job.passes(1):
+        shader("sort/split_flag")(reads, zeros_before=zeros_before, block_zeros=block_zeros, threads=n, config=settings)
+        tables = {"zeros_before": zeros_before, "running_zeros": scan(block_zeros)}
+        shader("sort/split_add")(tables | job.length, threads=n, config=size)
+        shader("sort/split_reorder")(reorders | tables, threads=n, config=settings)
+    return tables["running_zeros"]
+
+
+def _tiled(job: Job, config: Config) -> tuple[int, Config]:
+    """The keys in a tile, and the settings of a shader that includes tile.glsl."""
+    require_whole_subgroups(config)
+    if config["items"] % 2 or config["items"] > 64 or config["digit_bits"] > 11:
+        raise UnsupportedError("A tiled sort takes an even number of 'items' up to 64, and 'digit_bits' up to 11.")
+    if config["ranking"] not in ("ballots", "atomics"):
+        raise ValueError(f"config 'ranking' is 'ballots' or 'atomics'; got {config['ranking']!r}.")
+    settings = job.settings | pick(config, "local_size", "items", "in_halves", "digit_bits", "force_fallback")
+    return config["local_size"] * config["items"], settings | {"ATOMIC_RANKS": config["ranking"] == "atomics"}
+
+
+def histogram_scan(job: Job, config: Config) -> None:
+    tile, settings = _tiled(job, config)
+    groups = min(config["groups"], ceil_div(job.keys.capacity, tile))
+    counting = job.settings | pick(config, "local_size", "items", "digit_bits")
+    counts = empty((2 ** config["digit_bits"], groups), np.uint32)
+    job.find_varying_bits()
+    for reorders, reads in job.passes(config["digit_bits"]):
+        kept, drops = job.dropping(reads["pass"])
+        shader("sort/count")(reads, counts=counts, groups=groups, config=counting | drops)
+        offsets = scan(counts, exclusive=True, config={"variant": "blocks"})  # the variant that never waits
+        shader("sort/reorder")(reorders | kept, offsets=offsets, groups=groups, config=settings | drops)
+
+
+def onesweep(job: Job, config: Config) -> None:
+    tile, settings = _tiled(job, config)
+    n, digit_bits = job.keys.capacity, config["digit_bits"]
+    tiles, passes = ceil_div(n, tile), ceil_div(job.high - job.low, digit_bits)
+    if job.high - job.low < 8 * job.keys.dtype.itemsize:  # two digits of 6 bits scatter less than 8 and 4
+        digit_bits = settings["digit_bits"] = ceil_div(job.high - job.low, passes)
+    if tiles == 1 and not config["in_halves"] and job.bits_seen is None and job.kept is None:
+        ((whole, _),) = job.passes(job.high - job.low)
+        shader("sort/single_tile")(whole | {"mask": 0}, high_bit=job.high, groups=1, config=settings)
+        return
+    counts = zeros(passes * 2**digit_bits + passes, np.uint32)  # then a ticket counter for each pass
+    state = empty((2, tiles, 2**digit_bits), np.uint32)
+    threads = min(1024, job.keys.device.limits["maxComputeWorkGroupInvocations"])
+    shader("sort/onesweep_counts")(
+        keys=job.keys,
+        counts=counts,
+        state=state,
+        bits_seen=job.bits_seen,
+        **job.length,
+        low_bit=job.low,
+        width=job.high - job.low,
+        tile_keys=tile,
+        groups=min(ceil_div(n, 16 * threads), _MOST_COUNTING_GROUPS),
+        config=job.order | job.dropping(0)[1] | {"local_size": threads, "digit_bits": digit_bits, "passes": passes},
+    )
+    settings |= pick(config, "window", *LOOKBACK)
+    tables = {"counts": counts, "state": state, "tiles": tiles, "passes": passes}
+    for reorders, _ in job.passes(digit_bits):
+        kept, drops = job.dropping(reorders["pass"])
+        shader("sort/onesweep")(reorders | tables | kept, groups=tiles, config=settings | drops)

@@ -1,0 +1,89 @@
+"""The splat renderer in plain NumPy: no tiles, one splat at a time, straight from the definitions."""
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.polynomial import Legendre
+
+from vkkit.framework import checking
+from vkkit.scene.camera import Camera
+
+
+def harmonics(directions: np.ndarray, degree: int) -> np.ndarray:
+    """The real spherical harmonics of [N, 3] unit vectors, with the Condon-Shortley sign, as [N, (degree + 1)²]."""
+    x, y, z = directions.T
+    columns = []
+    for band in range(degree + 1):
+        for signed in range(-band, band + 1):
+            m = abs(signed)
+            norm = math.sqrt((2 * band + 1) / (4 * math.pi) * (2 if m else 1) / math.perm(band + m, 2 * m))
+            around = (-x - 1j * y) ** m
+            columns.append(norm * Legendre.basis(band).deriv(m)(z) * (around.imag if signed < 0 else around.real))
+    return np.stack(columns, axis=1)
+
+
+def rotations(quats: np.ndarray) -> np.ndarray:
+    w, x, y, z = (quats / np.linalg.norm(quats, axis=1, keepdims=True)).T
+    skew = np.array([[0 * w, -z, y], [z, 0 * w, -x], [-y, x, 0 * w]]).transpose(2, 0, 1)
+    return np.eye(3) + 2 * w[:, None, None] * skew + 2 * skew @ skew
+
+
+def _project(splats: Any, camera: Camera) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each splat's centre and covariance on the screen, and its colour."""
+    means, scales, quats, sh = (np.asarray(getattr(splats, name), float) for name in ("means", "scales", "quats", "sh"))
+    turn, shift = camera.world_to_camera[:3, :3], camera.world_to_camera[:3, 3]
+    focal, principal, size = np.array([[camera.fx, camera.fy], [camera.cx, camera.cy], [camera.width, camera.height]])
+    xy, z = np.split(means @ turn.T + shift, [2], axis=1)
+    centres = xy / z * focal + principal
+    jacobian = np.zeros((len(means), 2, 3))
+    jacobian[:, [0, 1], [0, 1]] = focal / z
+    jacobian[:, :, 2] = (principal - centres.clip(-0.15 * size, 1.15 * size)) / z
+    axes = jacobian @ turn @ (rotations(quats) * scales[:, None])
+    directions = (means - camera.eye) / np.linalg.norm(means - camera.eye, axis=1, keepdims=True)
+    colors = np.einsum("nk,nkc->nc", harmonics(directions, math.isqrt(sh.shape[1]) - 1), sh) + 0.5
+    return centres, axes @ axes.mT + 0.3 * np.eye(2), colors
+
+
+def render(splats: Any, camera: Any, background: Any = (0, 0, 0), order: Any = None) -> tuple[np.ndarray, ...]:
+    camera = camera if isinstance(camera, Camera) else camera.to_host()
+    opacities, (x, y, z), forward = np.asarray(splats.opacities), np.asarray(splats.means).T, camera.world_to_camera[2]
+    with np.errstate(all="ignore"):
+        centres, covariances, colors = _project(splats, camera)
+        depths = forward[0] * x + forward[1] * y + forward[2] * z + forward[3]  # float32: its rounding breaks ties
+        variances = covariances[:, [0, 1], [0, 1]]
+        reach = np.sqrt(2 * np.log(255 * opacities[:, None].astype(float)) * variances)
+    drawn = np.isfinite(np.c_[centres, reach, colors]).all(axis=1) & (variances.sum(axis=1) <= 1e18)
+    drawn &= (camera.near <= depths) & (depths <= camera.far)
+    order = np.argsort(depths, kind="stable") if order is None else np.asarray(order, int)
+
+    sums, light = np.zeros((camera.height, camera.width, 4)), np.ones((camera.height, camera.width))
+    running = np.ones(light.shape, bool)
+    for i in order[drawn[order]]:
+        edges = np.clip([centres[i] - reach[i], centres[i] + reach[i] + 1], 0, light.shape[::-1])
+        (left, top), (right, bottom) = edges.astype(int)
+        box = np.s_[top:bottom, left:right]
+        dx, dy = np.arange(left, right) + 0.5 - centres[i, 0], np.arange(top, bottom)[:, None] + 0.5 - centres[i, 1]
+        (xx, xy), (_, yy) = covariances[i]
+        determinant = max(xx * yy - xy * xy, 0.3 * (xx + yy - 0.3))  # which the blur alone ensures
+        falloff = np.maximum(yy * dx * dx - 2 * xy * dx * dy + xx * dy * dy, 0) / determinant
+        alpha = np.minimum(opacities[i] * np.exp(-falloff / 2), 0.99)
+        weight = alpha * (alpha >= 1 / 255) * light[box]
+        running[box] &= light[box] - weight > 1e-4
+        weight *= running[box]
+        sums[box] += weight[..., None] * [*np.maximum(colors[i], 0), depths[i]]
+        light[box] -= weight
+    depth = sums[..., 3] / np.where(light < 1, 1 - light, 1)
+    return sums[..., :3] + light[..., None] * np.asarray(background), 1 - light, depth
+
+
+def check(result: Any, expected: Any) -> None:
+    """Within 1e-3. Rounding can move a splat across 1/255 or a pixel across its stop, so 1% may be within 0.02."""
+    (color, alpha, depth), (true_color, true_alpha, true_depth) = result, expected
+    pairs = {"color": (color, true_color), "alpha": (alpha, true_alpha)}
+    for name, (got, wanted) in (pairs | {"depth * alpha": (depth * alpha, true_depth * true_alpha)}).items():
+        scale = max(np.abs(true_depth if "depth" in name else wanted).max(), 1)
+        checking.compare(got, wanted, 0, 0.02 * scale, name)
+        close = np.abs(got - wanted) <= 1e-3 * scale
+        if close.mean() < 0.99:
+            checking.require(close, got, wanted, name)

@@ -1,0 +1,1 @@
+"""Pictures and steppers that show how a stage works."""

@@ -1,0 +1,123 @@
+"""A mesh's buffers side by side, with a camera to move and one pixel to look into."""
+
+from typing import Any
+
+import anywidget
+import ipywidgets
+import numpy as np
+
+from vkkit.framework.checking import to_host
+from vkkit.runtime.execute.recording import record
+from vkkit.scene.camera import Camera, Up, bounding_sphere
+from vkkit.scene.meshes import Mesh
+from vkkit.views.panel import Panel, drawing, slider
+from vkkit.views.scenes.shading import Buffers, mesh_buffers
+from vkkit.views.style import Figure, figure
+
+
+class _Clicks(anywidget.AnyWidget):
+    """Shows nothing. It sends each click on its panel's picture, as fractions of the width and height."""
+
+    _esm = """export default { render({ model, el }) {
+        const clicked = ({ target, offsetX, offsetY }) => {
+            if (target.matches("img") && target.parentElement.contains(el))
+                model.send([offsetX / target.clientWidth, offsetY / target.clientHeight]);
+        };
+        document.addEventListener("click", clicked);
+        return () => document.removeEventListener("click", clicked);
+    } }"""
+
+
+def buffers_figure(buffers: Buffers, pixel: tuple[int, int]) -> Figure:
+    """The six pictures of buffers that are on the host, with a ring around (row, column)."""
+    ids, weights, depth = (np.asarray(image) for image in buffers.raster[:3])
+    hashed = ((ids[..., None] + 1) * [0.819173, 0.671044, 0.549700]) % 1  # neighbours get unlike colours
+    uvs = None if buffers.uvs is None else np.dstack([np.asarray(buffers.uvs) % 1, np.zeros_like(depth)])
+    pictures = {
+        "Triangle (a colour each)": 0.15 + 0.8 * hashed,
+        "Weights (red, green, blue)": np.dstack([weights, 1 - weights.sum(axis=-1)]),
+        "Depth (z / w)": depth,
+        "Normals (x, y, z as colour)": np.asarray(buffers.normals) / 2 + 0.5,
+        "UVs (u red, v green)" if uvs is not None else "UVs (the mesh has none)": uvs,
+        "Shaded": np.asarray(buffers.picture),
+    }
+    result, axes = figure(2, 3, size=(9.6, 0.9 + 5.4 * min(ids.shape[0] / ids.shape[1], 1.5)), sharex=True, sharey=True)
+    for one, (title, picture) in zip(axes.flat, pictures.items(), strict=True):
+        if picture is depth:
+            shown = one.imshow(np.ma.masked_where(ids < 0, depth), cmap="viridis_r", interpolation="nearest")
+            result.colorbar(shown, ax=one, shrink=0.8)
+        elif picture is not None:
+            one.imshow(np.dstack([np.nan_to_num(picture).clip(0, 1), ids >= 0]), interpolation="nearest")
+        for color, width in ("black", 3), ("white", 1.2):
+            one.plot(*pixel[::-1], "o", markersize=9, fillstyle="none", color=color, markeredgewidth=width)
+        one.set_title(title, fontsize=10)
+        one.set(xlabel="column", ylabel="row", facecolor="#F2F2F2")
+        one.label_outer()
+    return result
+
+
+def describe_pixel(mesh: Mesh, buffers: Buffers, pixel: tuple[int, int]) -> str:
+    """Which triangle a pixel sees, what its three vertices hold, and what the weights make of them."""
+    triangle, weights, depth = (np.asarray(image)[pixel] for image in buffers.raster[:3])
+    heading = f"Row {pixel[0]}, column {pixel[1]}: "
+    if triangle < 0:
+        return heading + "background"
+    corners, weights = np.asarray(buffers.raster.triangles)[triangle], np.append(weights, max(1 - weights.sum(), 0))
+    positions = np.asarray(mesh.vertices)[corners]
+    columns = {
+        "weight": np.append(weights, 1)[:, None],
+        "position": np.vstack([positions, weights @ positions]),
+        "normal": np.vstack([np.asarray(mesh.normals)[corners], np.asarray(buffers.normals)[pixel]]),
+    }
+    if buffers.uvs is not None:
+        columns["uv"] = np.vstack([np.asarray(mesh.uvs)[corners], np.asarray(buffers.uvs)[pixel]])
+    table = [[f"{label:<16}" for label in ["", *(f"vertex {index}" for index in corners), "this pixel"]]]
+    for name, values in columns.items():
+        cells = [" ".join(f"{value:7.3f}" for value in row) for row in values]
+        table.append([cell.rjust(max(map(len, cells))) for cell in [name, *cells]])
+    color = ", ".join(f"{value:.3f}" for value in np.asarray(buffers.picture)[pixel])
+    heading += f"triangle {triangle}, depth {depth:.6f}, shaded ({color})"
+    return "\n".join([heading, *map("    ".join, zip(*table, strict=True))])
+
+
+class MeshInspector(Panel):
+    """`buffers` holds the NumPy arrays on show, and `report` the text about the chosen pixel."""
+
+    def __init__(self, mesh: Mesh, size: tuple[int, int], up: Up) -> None:
+        self.mesh = Mesh(mesh.vertices, mesh.triangles, mesh.vertex_normals(), mesh.uvs, mesh.texture)
+        self._sphere, self._up, self._lens = bounding_sphere(mesh.vertices), up, {"height": size[0], "width": size[1]}
+        self.azimuth, self.elevation = slider("Azimuth (°)", 30, -180, 180), slider("Elevation (°)", 35, -90, 90)
+        self.zoom = slider("Zoom", 1.0, 0.25, 8.0, 0.05)
+        self._camera = self._aimed().to_device()
+        self.row, self.column = (
+            slider("Row", size[0] // 2, 0, size[0] - 1),
+            slider("Column", size[1] // 2, 0, size[1] - 1),
+        )
+        with record() as self._pipeline:
+            self._on_device = mesh_buffers(self.mesh, self._camera.view_proj, size)
+        self._text, clicks = ipywidgets.HTML(), _Clicks()
+        clicks.on_msg(self._clicked)
+        super().__init__([self.azimuth, self.elevation, self.zoom, self.row, self.column], [self._text, clicks])
+
+    def _aimed(self) -> Camera:
+        angles = self.azimuth.value, self.elevation.value
+        return Camera.frame_sphere(*self._sphere, *angles, self._up, zoom=self.zoom.value, **self._lens)
+
+    def draw(self) -> Figure:
+        self._camera.write(self._aimed())
+        self._pipeline.run()
+        self.buffers, pixel = to_host(self._on_device), (self.row.value, self.column.value)
+        self.report = describe_pixel(self.mesh, self.buffers, pixel)
+        self._text.value = f'<pre style="line-height: 1.4">{self.report}</pre>'
+        return buffers_figure(self.buffers, pixel)
+
+    def _clicked(self, widget: Any, fractions: list[float], buffers: Any) -> None:
+        with drawing:
+            point = self.figure.transFigure.transform((fractions[0], 1 - fractions[1]))
+            for axes in self.figure.axes[:6]:
+                if axes.contains_point(point):
+                    column, row = axes.transData.inverted().transform(point)
+                    self.column.value, self.row.value = round(column), round(row)
+
+    def _repr_mimebundle_(self, **options: Any) -> dict[str, Any]:
+        return {**super()._repr_mimebundle_(**options), "text/plain": self.report}

@@ -1,0 +1,1 @@
+"""Pictures of sweeps, comparisons and checks."""
