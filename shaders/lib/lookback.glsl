@@ -1,9 +1,10 @@
 // The device layer of a single-pass scan: each tile publishes its total, and adds up those of the tiles before it.
-// No GPU has to promise that an earlier workgroup makes progress, so the wait is bounded: after `polls` tries
+// No GPU has to promise that an earlier workgroup makes progress, so the wait is limited: after `polls` tries
 // a tile works out the missing totals itself (Smith, Levien and Owens, "Decoupled Fallback").
 //
-// The including shader defines to_bits() and from_bits() for a VALUE of VALUE_BITS bits if it is not a uint,
-// and tile_total(), which one whole subgroup calls. `state` starts as zeros.
+// The including shader defines tile_total(), which one whole subgroup calls. If VALUE is not a uint, it also defines
+// VALUE_BITS, to_bits() and from_bits(). Bits are a uint, a uint64_t, or past 64 a uint[VALUE_BITS / 32], up to 512.
+// `state` starts as zeros.
 #ifndef VKKIT_LOOKBACK
 #define VKKIT_LOOKBACK
 #include "grid.glsl"
@@ -29,6 +30,16 @@ const uint STATE_WORDS = VALUE_BITS / 16;
 const uint SLOT_WORDS = 32u;
 const uint SILENT = 0u, OWN_TOTAL = 1u, RUNNING_TOTAL = 2u;
 
+#if VALUE_BITS > 64
+#define StateBits uint[VALUE_BITS / 32]
+#define get_word(bits, word) (bits[word / 2u] >> 16u * (word % 2u) & 0xFFFFu)
+#define put_word(bits, word, part) bits[word / 2u] = word % 2u == 0u ? (part) : bits[word / 2u] | (part) << 16
+#else
+#define StateBits UINT(VALUE_BITS)
+#define get_word(bits, word) (uint(bits >> 16u * word) & 0xFFFFu)
+#define put_word(bits, word, part) bits = word == 0u ? StateBits(part) : bits | StateBits(part) << 16u * word
+#endif
+
 shared uint claimed_tile;
 shared VALUE carry_in;
 
@@ -40,19 +51,22 @@ uint claim_tile(State state) {
 }
 
 void publish(State state, uint tile, uint status, VALUE value) {
-    uint word = gl_SubgroupInvocationID;
-    if (word < STATE_WORDS && !(force_fallback && tile % 2u == 1u)) {
-        uint part = uint(to_bits(value) >> 16u * word) & 0xFFFFu;
-        atomicStore(state.at[(tile + 1u) * SLOT_WORDS + word], status << 16 | part, gl_ScopeDevice, 0, 0);
+    StateBits bits = to_bits(value);
+    [[unroll]] for (uint first = 0u; first < STATE_WORDS; first += SUBGROUP_SIZE) {
+        uint word = first + gl_SubgroupInvocationID;
+        if (word < STATE_WORDS && !(force_fallback && tile % 2u == 1u)) {
+            uint part = get_word(bits, word);
+            atomicStore(state.at[(tile + 1u) * SLOT_WORDS + word], status << 16 | part, gl_ScopeDevice, 0, 0);
+        }
     }
 }
 
 uint peek(State state, uint tile, out VALUE value) {
     uint any_bits = 0u, all_bits = ~0u;
-    UINT(VALUE_BITS) bits = UINT(VALUE_BITS)(0);
+    StateBits bits;
     [[unroll]] for (uint word = 0u; word < STATE_WORDS; word++) {
         uint stored = atomicLoad(state.at[(tile + 1u) * SLOT_WORDS + word], gl_ScopeDevice, 0, 0);
-        bits |= UINT(VALUE_BITS)(stored & 0xFFFFu) << 16u * word;
+        put_word(bits, word, stored & 0xFFFFu);
         any_bits |= stored;
         all_bits &= stored;
     }
@@ -78,7 +92,11 @@ VALUE subgroup_look_back(State state, uint tile) {
             if (lane == silent_lane) value = total;
             missing = subgroupBallot(needed && status == SILENT && lane > silent_lane);
         }
-        carry = combine(subgroup_reduce(needed ? value : IDENTITY), carry);
+        if (!needed) value = IDENTITY;
+#if !COMMUTES
+        value = SHUFFLE(value, SUBGROUP_SIZE - 1u - lane); // the earliest tile to lane 0
+#endif
+        carry = combine(subgroup_reduce(value), carry);
         if (finished != uvec4(0u)) return carry;
         end -= SUBGROUP_SIZE;
         tries = 0u;

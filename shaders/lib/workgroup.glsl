@@ -8,11 +8,21 @@
 
 shared VALUE subgroup_totals[SUBGROUPS];
 
+#define OF_LAST_LANE(value) SHUFFLE(value, subgroupBallotFindMSB(subgroupBallot(true)))
+
 // The total of the subgroup's lanes. Where they are all there, shuffles are quicker than a scan.
 VALUE subgroup_reduce(VALUE value) {
-    if (gl_WorkGroupSize.x % SUBGROUP_SIZE != 0u) return FROM_LAST_LANE(combine(subgroup_exclusive(value), value));
+    if (gl_WorkGroupSize.x % SUBGROUP_SIZE != 0u) {
+        value = combine(subgroup_exclusive(value), value);
+        return OF_LAST_LANE(value);
+    }
     [[unroll]] for (uint step = 1u; step < SUBGROUP_SIZE; step *= 2u) {
+#if COMMUTES
         value = combine(value, subgroupShuffleXor(value, step));
+#else
+        VALUE other = SHUFFLE(value, gl_SubgroupInvocationID ^ step);
+        value = (gl_SubgroupInvocationID & step) == 0u ? combine(value, other) : combine(other, value);
+#endif
     }
     return value;
 }
@@ -24,7 +34,9 @@ VALUE scan_subgroups(VALUE own, out VALUE total) {
     VALUE before = IDENTITY;
     total = IDENTITY;
     // A few totals are quicker to add one by one; and a subgroup that is not full cannot share the work.
+    // A lane that took several totals would take them out of order.
     bool serial = SUBGROUPS <= 8u || gl_WorkGroupSize.x % SUBGROUP_SIZE != 0u;
+    serial = serial || (COMMUTES == 0 && SUBGROUPS > SUBGROUP_SIZE);
     for (uint i = serial ? 0u : gl_SubgroupInvocationID; i < SUBGROUPS; i += serial ? 1u : SUBGROUP_SIZE) {
         VALUE other = subgroup_totals[i];
         total = combine(total, other);
@@ -36,8 +48,8 @@ VALUE scan_subgroups(VALUE own, out VALUE total) {
 }
 
 VALUE workgroup_exclusive(VALUE value, out VALUE total) {
-    VALUE within = subgroup_exclusive(value);
-    VALUE before = scan_subgroups(FROM_LAST_LANE(combine(within, value)), total);
+    VALUE within = subgroup_exclusive(value), including = combine(within, value);
+    VALUE before = scan_subgroups(OF_LAST_LANE(including), total);
     return combine(before, within);
 }
 

@@ -1,6 +1,6 @@
 // In: x. Out: its running total, inclusive or exclusive. One workgroup scans a tile of local_size * items elements.
 // What precedes a tile comes from looking back through `state`, or from `carries`; a lone tile has neither.
-// Assumes whole subgroups, and items a multiple of 4.
+// Assumes whole subgroups, items a multiple of 4, and an operator that commutes.
 #version 460
 layout(local_size_x_id = 0) in;
 layout(constant_id = 1) const uint items = 16u;
