@@ -7,6 +7,7 @@ import numpy as np
 import vkkit
 from benchmarks.harness import Bench, wall_time
 from vkkit.framework import checking
+from vkkit.framework.trees import to_host
 
 REQUIRED = 3
 
@@ -53,7 +54,7 @@ def row(bench: Bench, name: str, columns: list[np.ndarray], size: int, required:
     else:
         expected = list(with_numpy(*columns, size))
         peer = "NumPy", wall_time(lambda: with_numpy(*columns, size), 1)
-    checking.compare(checking.to_host(stats[:8]), expected[0][:8], 1e-9, 1e-9)
+    checking.compare(to_host(stats[:8]), expected[0][:8], 1e-9, 1e-9)
     checking.compare(rows.mark.numpy(), expected[1][3])
     moved = 2 * sum(array.nbytes for array in arrays) + sum(array.nbytes for array in rows)
     bench.add(name, ours, *peer, required, terabytes_per_second=round(moved / ours.device / 1e12, 3))

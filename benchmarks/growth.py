@@ -13,7 +13,7 @@ from benchmarks import raster, splats
 from benchmarks.harness import WARM_SECONDS, Bench, wall_time
 from benchmarks.primitives import size
 from benchmarks.scenes import plant_field
-from vkkit.framework.stage import arrays_in
+from vkkit.framework.trees import leaves
 
 SHUFFLE = """#version 460
 #include "lib/core.glsl"
@@ -46,9 +46,9 @@ def _measure(bench: Bench, name: str, elements: int, inputs: Any, call: Callable
     end = time.perf_counter() + WARM_SECONDS
     while time.perf_counter() < end:
         pipeline.run()
-    given = sum(array.nbytes for array in arrays_in(inputs))
-    storages = {array.storage for array in arrays_in(inputs)}  # a Raster holds its triangles
-    made = sum(array.nbytes for array in arrays_in(result) if array.storage not in storages)
+    given = sum(array.nbytes for array in leaves(inputs, vkkit.Array))
+    storages = {array.storage for array in leaves(inputs, vkkit.Array)}  # a Raster holds its triangles
+    made = sum(array.nbytes for array in leaves(result, vkkit.Array) if array.storage not in storages)
     bench.grown(name, elements, wall_time(pipeline.run), (bench.device.memory().used - before - made) / given)
     return result
 

@@ -46,7 +46,7 @@ class Bench:
 
     def __init__(self, small: bool = False, only: str = "") -> None:
         self.device = vkkit.device()
-        self.cuda = self.device.family == "nvidia" and shutil.which("nvcc") is not None
+        self.cuda = self.device.vendor == "nvidia" and shutil.which("nvcc") is not None
         self.small = small or self.device.software
         self.only = only
         self.group = ""  # the module that is running

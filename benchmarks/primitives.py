@@ -11,7 +11,8 @@ import vkkit
 from benchmarks import cub
 from benchmarks.harness import Bench, wall_time
 from benchmarks.scenes import plant_field
-from vkkit.framework.checking import compare, to_host
+from vkkit.framework.checking import compare
+from vkkit.framework.trees import to_host
 
 
 @functools.lru_cache(1)
@@ -109,10 +110,10 @@ def _depth_sort_rows(bench: Bench) -> None:
     splats, camera = plant_field(side)
     points, matrix = np.asarray(splats.means), camera.view_proj
     for bits, name in names.items():
-        bound = vkkit.depth_sort.bind(points, matrix, bits)
-        result, timing = bench.ours(functools.partial(vkkit.depth_sort, *bound.args))
+        call = vkkit.depth_sort.bind(points, matrix, bits)
+        result, timing = bench.ours(functools.partial(vkkit.depth_sort, *call.args))
         # The two sides may round a key differently, so each is checked against the definition.
-        arguments = to_host(bound.arguments)
+        arguments = to_host(call.arguments)
         vkkit.depth_sort.verify(result, None, arguments)
         if bench.cuda:
             outputs = [np.empty(len(points), np.uint32) for _ in range(5)]

@@ -11,7 +11,7 @@ import numpy as np
 
 import vkkit
 from benchmarks.harness import Bench
-from vkkit.framework.checking import to_host
+from vkkit.framework.trees import to_host
 
 CHANNELS = 8
 # Subdivisions, views and side; nvdiffrast's seconds and covered pixels; the ratio that we require.

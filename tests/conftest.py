@@ -16,7 +16,7 @@ def _strict(tmp_path, monkeypatch):
     from vkkit.runtime.vulkan import instance
 
     monkeypatch.setenv("VKKIT_CONFIG_DIR", str(tmp_path / "config"))  # never the user's own tuned defaults
-    with poison.poisoned():
+    with poison.Guards():
         yield
     instance.raise_messages()
 
@@ -26,7 +26,7 @@ def unguarded():
     """For tests of memory use: guards keep every array alive."""
     from vkkit.runtime.execute import poison
 
-    with poison.poisoned(False):
+    with poison.unguarded():
         yield
 
 

@@ -7,7 +7,7 @@ import sys
 import numpy as np
 
 import vkkit
-from vkkit.framework.checking import to_host
+from vkkit.framework.trees import to_host
 
 INTEGERS = ["uint8", "int8", "uint16", "int16", "uint32", "int32", "uint64", "int64"]
 FLOATS = ["float16", "float32", "float64"]
@@ -15,11 +15,11 @@ FLOATS = ["float16", "float32", "float64"]
 
 def checked(stage, *args, config=None, **kwargs):
     """Runs a stage, compares it with its reference, sees that its inputs are unchanged, and returns NumPy's arrays."""
-    bound = stage.bind(*args, **kwargs)
-    expected, arguments = stage.expected(bound)
-    result = stage.run(bound, config)
+    call = stage.bind(*args, **kwargs)
+    expected, arguments = stage.expected(call)
+    result = stage(*call.args, **call.kwargs, config=config)
     stage.verify(result, expected, arguments)
-    for name, value in bound.arguments.items():
+    for name, value in call.arguments.items():
         if isinstance(value, vkkit.Array):
             assert value.numpy().tobytes() == arguments[name].tobytes(), f"{name} was changed"
     return to_host(result)

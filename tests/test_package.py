@@ -89,7 +89,7 @@ def test_the_self_check_explains_a_broken_set_up(environment, advice):
 
 
 def test_an_nvidia_card_without_its_driver_is_explained(monkeypatch):
-    from vkkit.runtime.vulkan import selection
+    from vkkit.runtime.execute import selection
 
     monkeypatch.setattr(selection, "devices", list)
     monkeypatch.setattr(Path, "exists", lambda path: path.name == "nvidiactl")

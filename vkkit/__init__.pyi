@@ -1,3 +1,4 @@
+from . import kit as kit
 from .errors import CompileError as CompileError
 from .errors import DeviceError as DeviceError
 from .errors import DeviceLostError as DeviceLostError
@@ -6,14 +7,14 @@ from .errors import OutOfMemoryError as OutOfMemoryError
 from .errors import UnsupportedError as UnsupportedError
 from .framework.stage import stage as stage
 from .runtime.array import Array as Array
-from .runtime.array import array as array
-from .runtime.array import empty as empty
-from .runtime.array import zeros as zeros
 from .runtime.execute.recording import record as record
+from .runtime.execute.selection import device as device
+from .runtime.execute.selection import devices as devices
 from .runtime.execute.trace import trace as trace
 from .runtime.kernel import kernel as kernel
-from .runtime.vulkan.selection import device as device
-from .runtime.vulkan.selection import devices as devices
+from .runtime.operators import array as array
+from .runtime.operators import empty as empty
+from .runtime.operators import zeros as zeros
 from .scene.camera import Camera as Camera
 from .scene.meshes import Mesh as Mesh
 from .scene.meshes import load_mesh as load_mesh

@@ -39,7 +39,7 @@ def _cases() -> Iterator[tuple[Any, tuple[Any, ...]]]:
 
 def _describe(name: str | None) -> None:
     from vkkit.runtime.compile import compiler
-    from vkkit.runtime.vulkan import selection
+    from vkkit.runtime.execute import selection
 
     for index, one in enumerate(vkkit.devices()):
         print(f"  {index}: {one.name} ({one.kind}), {one.driver}, subgroups of {one.subgroup_size}")

@@ -1,5 +1,8 @@
 """What vkkit raises, besides TypeError and ValueError for wrong arguments."""
 
+import difflib
+from collections.abc import Collection
+
 
 class Error(Exception):
     """Base of every device, compile and memory failure."""
@@ -35,3 +38,9 @@ class RecordingError(Error, ValueError):
 
 class OutOfRangeError(IndexError, ValueError):
     """An index points outside its array."""
+
+
+def suggestion(name: str, known: Collection[str]) -> str:
+    """A sentence to add to the message about a mistyped name, or nothing."""
+    close = difflib.get_close_matches(str(name), list(known), 1)
+    return f" Did you mean '{close[0]}'?" if close else ""

@@ -11,14 +11,14 @@ layout(push_constant) uniform Arguments {
     Count count;
     Words grid;
     Words fault;
-    uint bound;
+    uint most;
     uint per_group;
     uint limit;
     bool folds;
 };
 
 void main() {
-    uint total = ceil_div(live_length(count, bound), per_group);
+    uint total = ceil_div(live_length(count, most), per_group);
     uint rows = max(ceil_div(total, limit), 1u);
     if (rows > 1u && !folds) {
         fault.at[0] = 1u;

@@ -3,8 +3,8 @@ import pytest
 from helpers import FLOATS, INTEGERS, random_bits, with_device_length
 
 import vkkit
-from vkkit.runtime.array import copy_in_shader
 from vkkit.runtime.execute import transfer
+from vkkit.runtime.operators import copy_in_shader
 
 
 @pytest.mark.parametrize("dtype", ["bool", "complex64", *INTEGERS, *FLOATS])

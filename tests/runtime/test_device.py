@@ -8,9 +8,8 @@ import pytest
 from helpers import run_python
 
 import vkkit
-from vkkit.runtime.execute import context as stream
-from vkkit.runtime.execute import transfer
-from vkkit.runtime.vulkan import queue, selection, vk
+from vkkit.runtime.execute import selection, transfer
+from vkkit.runtime.vulkan import queue, vk
 from vkkit.runtime.vulkan.device import Device
 
 EXPLAIN = """
@@ -84,35 +83,11 @@ def test_a_lost_device_says_so_and_opens_anew(spare_device, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(queue, "lib", Meddling(vkQueueSubmit=lambda *args: vk.lib.VK_ERROR_DEVICE_LOST))
         with pytest.raises(vkkit.DeviceLostError, match="opens it anew"):
-            vkkit.scan(x)
+            vkkit.scan(x).numpy()
     with pytest.raises(vkkit.DeviceLostError):
         x.numpy()
     assert vkkit.device() is not spare_device
     assert vkkit.scan([1, 2]).numpy().tolist() == [1, 3]
-
-
-@pytest.mark.parametrize("function", ["vkWaitSemaphores", "vkQueueSubmit"])
-@pytest.mark.parametrize("went_through", [False, True])
-def test_an_interrupt_corrupts_nothing(rng, monkeypatch, function, went_through):
-    monkeypatch.setattr(queue, "_POLL_SECONDS", 0)
-    data = rng.integers(0, 99, 50_000)
-    x = vkkit.array(data)
-    with vkkit.record() as pipeline:
-        sums = vkkit.scan(x)
-
-    def interrupted(*args):
-        monkeypatch.setattr(queue, "lib", vk.lib)
-        if went_through:
-            getattr(vk.lib, function)(*args)
-        raise KeyboardInterrupt
-
-    for work in pipeline.run, x.numpy:
-        monkeypatch.setattr(queue, "lib", Meddling(**{function: interrupted}))
-        with pytest.raises(KeyboardInterrupt):
-            work()
-        x.write(data := data + 1)
-        pipeline.run()
-        assert np.array_equal(sums, np.cumsum(data))
 
 
 def test_work_goes_on_after_running_out_of_memory(spare_device, unguarded, monkeypatch):
@@ -146,17 +121,6 @@ def test_an_interrupted_write_is_not_left_half_done(monkeypatch):
     assert x.numpy().all()
 
 
-def test_an_interrupt_cannot_leave_a_stages_batch_open():
-    @vkkit.stage()
-    def cut_short(*, config):
-        stream.current.set(stream.Batch())  # as if the interrupt came just after a block was entered
-        raise KeyboardInterrupt
-
-    with pytest.raises(KeyboardInterrupt):
-        cut_short()
-    assert stream.current.get() is None
-
-
 def test_a_cell_run_a_thousand_times_leaks_nothing(device, unguarded):
     def cell():
         x = vkkit.array(np.arange(20_000, dtype=np.uint32))
@@ -170,7 +134,7 @@ def test_a_cell_run_a_thousand_times_leaks_nothing(device, unguarded):
         gc.collect()
         used, cached, objects = device.memory()
         # The queue keeps a bounded ring of command buffers, each with its pool of descriptors.
-        objects["CommandPool"] -= len(device.queue._encoders)
+        objects["CommandPool"] -= len(device.queue._ring)
         return used, cached, objects
 
     cell()

@@ -4,8 +4,7 @@ import numpy as np
 import pytest
 
 import vkkit
-from vkkit.runtime.execute import poison
-from vkkit.runtime.execute.encoder import Encoder
+from vkkit.runtime.execute import encoder, poison
 from vkkit.runtime.execute.scratch import with_scratch
 from vkkit.runtime.kernel import shader
 from vkkit.runtime.vulkan.vk import lib
@@ -34,9 +33,9 @@ def test_replay_is_one_submission_with_no_allocation(rng, device, monkeypatch):
         out = vkkit.scan(vkkit.sort(x))
     assert np.array_equal(out, np.cumsum(np.sort(x)))
     x.write(other := rng.integers(0, 99, 5000, np.uint32))
-    submissions, submit = [], device.queue.submit_encoded
+    submissions, submit = [], device.queue.submit
     with monkeypatch.context() as patch:
-        patch.setattr(device.queue, "submit_encoded", lambda encoder: submissions.append(1) or submit(encoder))
+        patch.setattr(device.queue, "submit", lambda buffer: submissions.append(1) or submit(buffer))
         patch.setattr(device.pool, "allocate", None)
         pipeline.run()
     assert submissions == [1]
@@ -103,38 +102,38 @@ def test_a_recording_keeps_alive_what_it_uses(unguarded):
     assert {x.item() for x in others} == {100}
 
 
-def test_barriers_only_where_there_is_a_hazard(add, monkeypatch):
+def barriers(recording):
+    return [before for before, _ in encoder.schedule(recording.commands)]
+
+
+def test_barriers_only_where_there_is_a_hazard(add):
     a, b, c = words(1), words(0), words(0)
-    barriers, barrier = [], Encoder.barrier
-    monkeypatch.setattr(Encoder, "barrier", lambda *args: barriers.append(1) or barrier(*args))
-    with vkkit.record():
+    with vkkit.record() as pipeline:
         add(a, b)
         add(a, c)  # shares only a read
         add(c, a)  # after a write of c, and a read of a
-    assert len(barriers) == 3  # with the ones at either end
+    assert [before is not None for before in barriers(pipeline)] == [True, False, True]
     assert a.item() == 2
 
 
-def test_only_the_barrier_before_an_indirect_dispatch_waits_for_its_grid(add, monkeypatch):
+def test_only_the_barrier_before_an_indirect_dispatch_waits_for_its_grid(add):
     a, b = words(1), words(0)
-    waiting, barrier = [], Encoder.barrier
-    monkeypatch.setattr(Encoder, "barrier", lambda *args: waiting.append(args[3]) or barrier(*args))
-    with vkkit.record():
+    with vkkit.record() as pipeline:
         add(a, b)
         add(b, a)
         shader("runtime/strided")(
             span=a, result=b, sizes=[1] * 8, strides=[0] * 8, first=0, last=0, threads=a, config={"BITS": 32}
         )
         add(b, a)
-    indirect = [bool(stages & lib.VK_PIPELINE_STAGE_DRAW_INDIRECT_BIT) for stages in waiting[-5:-1]]
-    assert indirect == [False, False, True, False]
+    waiting = [before.pMemoryBarriers.dstStageMask for before in barriers(pipeline)[1:]]
+    assert [bool(stages & lib.VK_PIPELINE_STAGE_DRAW_INDIRECT_BIT) for stages in waiting] == [False, False, True, False]
     assert a.item() == 4
 
 
 def test_the_validation_layer_sees_a_missing_barrier(add, monkeypatch):
     a, b = words(1), words(0)
     with monkeypatch.context() as patch:
-        patch.setattr(Encoder, "barrier", lambda *args: None)
+        patch.setattr(encoder, "_independent_runs", lambda commands: [commands])
         with pytest.raises(vkkit.DeviceError, match="hazard"), vkkit.record():  # noqa: PT012
             add(a, b)
             add(b, a)
@@ -146,7 +145,7 @@ def test_guards_see_a_stray_write():
         WRITES(Words, uint, 4);
         layout(push_constant) uniform P { Words x; };
         void main() { x.at[3] = 0; }""")
-    with pytest.raises(AssertionError, match=r"past the end of a uint32\[3\]"), poison.poisoned():
+    with pytest.raises(AssertionError, match=r"past the end of a uint32\[3\]"), poison.Guards():
         kernel(x=vkkit.empty(3, np.uint32), groups=1)
 
 

@@ -271,9 +271,3 @@ def test_splats_are_framed_by_their_means_and_are_no_array(rng):
     assert np.array_equal(vkkit.Camera.frame(splats).view_proj, vkkit.Camera.frame(splats.means).view_proj)
     with pytest.raises(TypeError):
         np.asarray(splats)
-
-
-def test_only_some_parts_compacted(rng):
-    splats = scene(rng)
-    with pytest.raises(ValueError, match="Compact all five"):
-        Splats(**vars(splats) | {"scales": vkkit.compact(splats.scales, splats.opacities > 0.5)})

@@ -11,7 +11,7 @@ import pytest
 from helpers import checked
 
 import vkkit
-from vkkit.framework import tuned
+from vkkit.framework import rules
 
 REPEATS = int(os.environ.get("VKKIT_REPEATS", 4))
 
@@ -71,25 +71,25 @@ def test_fresh_sizes_and_data(rng, device, unguarded, stage):
         stage(rng.integers(0, 2**32, n, np.uint32))
 
 
-def shipped_tiles(family):
-    configs = [rule["config"] for rule in tuned.rules(family)]
+def shipped_tiles(stage):
+    configs = [rule["config"] for rule in rules._read(stage)]
     sizes = itertools.accumulate((one.get("local_size") for one in configs), lambda earlier, own: own or earlier)
     return {(size, one["items"]) for size, one in zip(sizes, configs, strict=True) if "items" in one}
 
 
 @pytest.mark.parametrize(
-    ("family", "local_size", "items"),
-    [(family, *tile) for family in ("scan", "compact", "depth_sort") for tile in sorted(shipped_tiles(family))],
+    ("stage", "local_size", "items"),
+    [(stage, *tile) for stage in ("scan", "compact", "depth_sort") for tile in sorted(shipped_tiles(stage))],
 )
-def test_every_shipped_tile_with_a_short_last_one(rng, family, local_size, items):
+def test_every_shipped_tile_with_a_short_last_one(rng, stage, local_size, items):
     """A driver compiles each tile anew, and one got the look-back wrong only if the first subgroup was not full."""
     config, tile = {"local_size": local_size, "items": items}, local_size * items
     for n in 2 * tile + 1, 2 * tile + 200, 3 * tile - 1, 35 * tile + 512:
         words = rng.integers(0, 2**32, n, np.uint32)
-        if family == "scan":
+        if stage == "scan":
             for op, dtype in ("sum", None), ("max", None), ("sum", np.uint64):
                 checked(vkkit.scan, words, op, dtype=dtype, config=config)
-        elif family == "compact":
+        elif stage == "compact":
             checked(vkkit.compact, words, words < 2**31, config=config)
         else:
             cull(words.repeat(2), config | {"variant": "lookback"})

@@ -26,8 +26,8 @@ def path(tmp_path):
 @pytest.fixture
 def timed(monkeypatch):
     """The configs that get as far as being timed."""
-    configs, batch = [], Candidate.batch
-    monkeypatch.setattr(Candidate, "batch", lambda self: configs.append(self.result.config) or batch(self))
+    configs, timer = [], Candidate.timer
+    monkeypatch.setattr(Candidate, "timer", lambda self: configs.append(self.result.config) or timer(self))
     return configs
 
 
@@ -96,7 +96,7 @@ vkkit.tune(doubler(), X, store={str(path)!r})
 
 
 def test_a_config_that_lost_the_device_is_not_run_again(path, monkeypatch):
-    def lose(self, batch, output):
+    def lose(self, collector, output):
         raise vkkit.DeviceLostError("gone")
 
     with monkeypatch.context() as patch:
@@ -206,8 +206,8 @@ def test_a_setting_changed_in_a_list_dict_or_object_is_measured_anew(path, body)
 
 
 def test_a_file_that_is_moved_away_in_mid_sweep_is_begun_again(path, monkeypatch):
-    batch = Candidate.batch
-    monkeypatch.setattr(Candidate, "batch", lambda self: path.unlink(missing_ok=True) or batch(self))
+    timer = Candidate.timer
+    monkeypatch.setattr(Candidate, "timer", lambda self: path.unlink(missing_ok=True) or timer(self))
     sweep = vkkit.tune(doubler(), X, store=path)
     assert contents(vkkit.load_sweep(path)) == contents(sweep)
 

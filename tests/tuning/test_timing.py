@@ -18,9 +18,9 @@ class Card:
     def __init__(self):
         self.now = self.busy = 0.0
         self.log = []
-        self.clock = timing.Clock(self.batch("control", 5e-4), self.batch("heater", 25e-3))
+        self.clock = timing.Clock(self.timer("control", 5e-4), self.timer("warm-up", 25e-3))
 
-    def batch(self, name, seconds, then=lambda: None):
+    def timer(self, name, seconds, then=lambda: None):
         def sample():
             taken = seconds * (1 if self.busy > 0.4 else 2.3)
             self.now, self.busy = self.now + taken, self.busy + taken * (seconds > 0.01)
@@ -42,17 +42,17 @@ def card(monkeypatch):
 
 
 def test_samples_are_warm_even_after_idling_and_a_warm_device_is_not_kept_waiting(card):
-    batches = [card.batch("a", 1e-3), card.batch("b", 2e-3)]
+    timers = [card.timer("a", 1e-3), card.timer("b", 2e-3)]
     for cold in (True, True, False):
         card.log.clear()
         if cold:
             card.idle()
-        assert list(card.clock.rounds(batches, 3)) == [([1e-3, 2e-3], 5e-4)] * 3
-        assert ("heater" in card.log) == cold
+        assert list(card.clock.rounds(timers, 3)) == [([1e-3, 2e-3], 5e-4)] * 3
+        assert ("warm-up" in card.log) == cold
 
 
 def test_each_round_has_every_candidate_in_a_new_order(card):
-    list(card.clock.rounds([card.batch(name, 1e-3) for name in "abcde"], 6))
+    list(card.clock.rounds([card.timer(name, 1e-3) for name in "abcde"], 6))
     rounds = ["".join(names) for short, names in itertools.groupby(card.log, lambda name: len(name) == 1) if short]
     assert [sorted(one) for one in rounds] == [list("abcde")] * 6
     assert len(set(rounds)) > 3
@@ -60,13 +60,13 @@ def test_each_round_has_every_candidate_in_a_new_order(card):
 
 def test_a_round_in_which_the_clock_fell_is_made_again(card):
     calls = itertools.count()
-    batches = [card.batch("a", 1e-3, lambda: next(calls) == 1 and card.idle()), card.batch("b", 1e-3)]
-    assert [times for times, _ in card.clock.rounds(batches, 4)] == [[1e-3, 1e-3]] * 4
+    timers = [card.timer("a", 1e-3, lambda: next(calls) == 1 and card.idle()), card.timer("b", 1e-3)]
+    assert [times for times, _ in card.clock.rounds(timers, 4)] == [[1e-3, 1e-3]] * 4
     assert card.log.count("a") == 5
 
 
 def test_drift_that_persists_ends_and_shows(card):
-    controls = [control for _, control in card.clock.rounds([card.batch("a", 1e-3, card.idle)], 4)]
+    controls = [control for _, control in card.clock.rounds([card.timer("a", 1e-3, card.idle)], 4)]
     assert len(controls) == 4
     assert min(controls) > 1.5 * 5e-4
 
@@ -88,6 +88,6 @@ def test_a_batch_gives_the_time_of_one_run_without_its_restores(monkeypatch, dev
 
     monkeypatch.setattr(timing.Program, "run", run)
     x, y = vkkit.empty(4), vkkit.empty(4)
-    batch = timing.Batch(device, [Fill(x)], [Copy(y, x)] * restoring)
-    assert batch.sample() == pytest.approx(seconds)
-    assert batch.repeats == pytest.approx(max(timing.SAMPLE_SECONDS / seconds, 1), abs=1)
+    timer = timing.Timer(device, [Fill(x)], [Copy(y, x)] * restoring)
+    assert timer.sample() == pytest.approx(seconds)
+    assert timer.repeats == pytest.approx(max(timing.SAMPLE_SECONDS / seconds, 1), abs=1)

@@ -72,14 +72,14 @@ def test_a_fixed_key_leaves_out_the_variants_that_lack_it():
 
 
 def test_leaders_are_timed_again(monkeypatch):
-    """Local size 16 is lucky at first. Each sample here is looked up by the shader that the batch runs."""
+    """Local size 16 is lucky at first. Each sample here is looked up by the shader that the timer runs."""
     script = {16: scripted([1.0] * 2, 3.0), 32: scripted([], 2.0), 64: scripted([], 2.01)}
     script[128] = scripted([], 9.0)
 
-    def batch(candidate):
+    def timer(candidate):
         return types.SimpleNamespace(sample=script[candidate.result.config["local_size"]].__next__)
 
-    monkeypatch.setattr(tuner.Candidate, "batch", batch)
+    monkeypatch.setattr(tuner.Candidate, "timer", timer)
     monkeypatch.setattr(tuner.timing, "_RETRIES", 0)
     sweep = vkkit.tune(doubler(), X, space={"local_size": list(script)}, samples=3)
     assert [len(result.times) for result in sweep.results] == [12, 12, 12, 3]
@@ -174,7 +174,7 @@ def test_memory_is_bounded_and_given_back(device, unguarded, monkeypatch):
     vkkit.measure(copy, x)
     gc.collect()
     before = device.memory().used
-    monkeypatch.setattr(tuner, "HEAT_BYTES", {"other": 4 * x.nbytes})
+    monkeypatch.setattr(tuner, "MAX_BYTES", {"other": 4 * x.nbytes})
     monkeypatch.setattr(Program, "run", lambda self: peaks.append(device.pool.usage()[0]) or run(self))
     sweep = vkkit.tune(copy, x, samples=1)
     assert len(sweep.ranking) == 40

@@ -102,7 +102,7 @@ def test_the_heatmap_fills_as_it_goes_and_stopping_keeps_it(monkeypatch):
             assert go_on.wait(60)
         return x.copy()
 
-    monkeypatch.setattr(tune, "HEAT_SIZE", 2)
+    monkeypatch.setattr(tune, "MAX_CANDIDATES", 2)
     explorer = vkkit.tune(copy, X).explore()
     explorer.grid.value = "k: 1, 2, 3, 4, 5, 6"
     explorer.start_button.click()

@@ -1,10 +1,11 @@
 """Compares a stage's result with its reference's."""
 
+from collections.abc import Collection, Iterable
 from typing import Any
 
 import numpy as np
 
-from vkkit.runtime.array import Array
+from vkkit.framework import trees
 
 RELATIVE_TOLERANCE = {2: 2e-3, 4: 1e-4, 8: 1e-10}  # by the bytes in a float
 
@@ -33,22 +34,6 @@ def _first(wrong: np.ndarray) -> tuple[int, ...]:
     return tuple(map(int, np.unravel_index(np.argmax(wrong), wrong.shape)))
 
 
-def is_list_of_arrays(value: Any) -> bool:
-    return isinstance(value, list) and bool(value) and isinstance(value[0], Array)
-
-
-def to_host(value: Any) -> Any:
-    """The same structure, with NumPy arrays in place of Arrays."""
-    if isinstance(value, Array):
-        return value.numpy()
-    if isinstance(value, tuple) or is_list_of_arrays(value):
-        parts = map(to_host, value)
-        return value._make(parts) if hasattr(value, "_make") else tuple(parts)
-    if isinstance(value, dict):
-        return {key: to_host(part) for key, part in value.items()}
-    return value
-
-
 def require(good: np.ndarray, got: np.ndarray, expected: np.ndarray, output: str = "result") -> None:
     """Raises a Mismatch that names the first element that is not `good`."""
     if not np.all(good):
@@ -59,22 +44,27 @@ def require(good: np.ndarray, got: np.ndarray, expected: np.ndarray, output: str
         raise Mismatch(message, output, got, expected, wrong)
 
 
+def _paired(got: Any, names: Any, children: Collection[Any], expected: Any, output: str) -> Iterable[tuple[Any, ...]]:
+    """Each part of a result, with its name and what it should be. A named tuple may be given as a plain one."""
+    wanted_names, wanted = trees.parts(expected) or (None, expected if isinstance(expected, list | np.ndarray) else ())
+    if names is None or (isinstance(expected, tuple | list) and not isinstance(got, dict)):
+        if isinstance(expected, dict) or not np.iterable(wanted) or len(wanted) != len(children):
+            raise Mismatch(f"The stage returned {len(children)} arrays, but its reference did not.")
+        labels = names or [f"{output}[{index}]" for index in range(len(children))]
+        return zip(labels, children, wanted, strict=True)
+    if wanted_names is None or set(names) != set(wanted_names):
+        raise Mismatch(f"The stage returned {', '.join(map(str, names))}, but its reference did not.")
+    by_name = dict(zip(wanted_names, wanted, strict=True))
+    return [(str(name), child, by_name[name]) for name, child in zip(names, children, strict=True)]
+
+
 def compare(got: Any, expected: Any, rtol: Any = None, atol: Any = None, output: str = "result") -> None:
     """Integers must be equal, and floats within `atol + rtol * |expected|`. NaN matches NaN.
 
     `rtol` defaults by the width of the float; `atol` to `rtol` times the median magnitude of what is expected.
     """
-    if isinstance(got, dict):
-        if not isinstance(expected, dict) or got.keys() != expected.keys():
-            raise Mismatch(f"The stage returned {', '.join(map(str, got))}, but its reference did not.")
-        for name in got:
-            compare(got[name], expected[name], rtol, atol, str(name))
-        return
-    if isinstance(got, tuple):
-        if not isinstance(expected, tuple | list) or len(got) != len(expected):
-            raise Mismatch(f"The stage returned {len(got)} arrays, but its reference did not.")
-        names = getattr(got, "_fields", [f"{output}[{index}]" for index in range(len(got))])
-        for name, part, wanted in zip(names, got, expected, strict=True):
+    if opened := trees.parts(got):
+        for name, part, wanted in _paired(got, *opened, expected, output):
             compare(part, wanted, rtol, atol, name)
         return
     got, expected = np.asarray(got), np.asarray(expected)

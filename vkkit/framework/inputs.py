@@ -1,15 +1,54 @@
-"""What the built-in stages share in taking their inputs, and in naming their types to a shader."""
+"""What stages share in taking their inputs, and in naming their types to a shader."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from vkkit.errors import UnsupportedError
-from vkkit.runtime.array import Array, array
-from vkkit.runtime.vulkan import selection
+from vkkit.framework import trees
+from vkkit.runtime.array import Array
+from vkkit.runtime.execute import selection
+from vkkit.runtime.operators import array, asarray, stacked
 
 MAX_LENGTH = 1 << 31  # shaders index with 32 bits, and round a length up to whole tiles
+
+
+Prepare = Callable[[dict[str, Any]], None]
+
+
+def uploads(*names: str) -> Prepare:
+    """A `prepare` that makes each of these arguments one Array; with no names, the default one.
+
+    That uploads each argument that is an array or a list. Host values in tuples, dicts and dataclasses stay there.
+    """
+
+    def prepare(arguments: dict[str, Any]) -> None:
+        for name in names or arguments:
+            arguments[name] = asarray(arguments[name]) if names else _uploaded(arguments[name])
+
+    return prepare
+
+
+def _uploaded(value: Any) -> Any:
+    if isinstance(value, list) and _is_several(value):
+        return [_uploaded(one) for one in value]
+    looks_like_array = hasattr(value, "__array__") and not isinstance(value, np.generic)
+    return asarray(value) if looks_like_array or isinstance(value, list | range) else value
+
+
+def _is_several(values: list[Any]) -> bool:
+    """Numbers are one array, and so are host rows of one shape and type."""
+    if trees.parts(values) is None:
+        return False
+    if trees.leaves(values, Array):
+        return True
+    try:
+        rows = {(np.shape(one), np.asarray(one).dtype) for one in values}
+    except ValueError:  # ragged
+        return True
+    return len(rows) > 1 or rows.pop()[1].hasobject
 
 
 def ceil_div(a: int, b: int) -> int:
@@ -56,9 +95,9 @@ def flat(x: Array, what: str) -> Array:
     return x if x.ndim == 1 else x.reshape(math.prod(x.full_shape))
 
 
-def rendering_input(data: Any, what: str, keep: tuple[type, ...] = ()) -> Array:
+def float32_input(data: Any, what: str, keep: tuple[type, ...] = ()) -> Array:
     """Host data becomes float32, unless its type is one to `keep`. An Array must be such already."""
-    if isinstance(data, Array):
+    if isinstance(data := stacked(data), Array):
         if data.dtype not in (np.float32, *keep):
             raise TypeError(f"{what} is {data.dtype} on the device, but must be float32. Upload it as that.")
         return data

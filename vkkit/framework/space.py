@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from vkkit.runtime.arguments import suggestion
+from vkkit.errors import suggestion
 
 Config = dict[str, Any]
 Grid = Mapping[str, Iterable[Any]]
@@ -16,6 +16,13 @@ Grid = Mapping[str, Iterable[Any]]
 def plain(value: Any) -> Any:
     """NumPy's scalars as Python's, so that configs compare, print and store alike."""
     return value.item() if isinstance(value, np.generic) else value
+
+
+def with_tuples(value: Any) -> Any:
+    """A config or value with tuples for lists, as JSON would not give it back."""
+    if isinstance(value, dict):
+        return {key: with_tuples(part) for key, part in value.items()}
+    return tuple(map(with_tuples, value)) if isinstance(value, list | tuple) else value
 
 
 def _axes(grid: Grid) -> dict[str, list[Any]]:

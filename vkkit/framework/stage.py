@@ -1,84 +1,63 @@
 """`@stage`: gives a function of Arrays a search space, tuned defaults and a reference to be checked against."""
 
+import dataclasses
 import functools
 import inspect
 import math
-from collections.abc import Callable, Iterator, Mapping
-from contextvars import ContextVar, copy_context
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping, Sequence
 from inspect import BoundArguments
+from pathlib import Path
 from typing import Any, Generic, TypeVar
 
 import numpy as np
 
-import vkkit
-from vkkit.framework import checking, tuned
+from vkkit.framework import checking, trees, tuned
+from vkkit.framework import rules as rule_files
+from vkkit.framework.inputs import Prepare, uploads
+from vkkit.framework.plans import UNPLANNED, Plans
 from vkkit.framework.space import Config, Grid, Space
-from vkkit.runtime.array import Array, asarray, received
-from vkkit.runtime.execute import context as stream
-from vkkit.runtime.vulkan import selection
+from vkkit.runtime.array import Array
+from vkkit.runtime.execute import context, selection, stream
+from vkkit.runtime.operators import received
 from vkkit.runtime.vulkan.device import Device
 
 Result = TypeVar("Result")
-Prepare = Callable[[dict[str, Any]], None]
 Prefer = Callable[[Device, Mapping[str, Any]], Config | list[Config]]
+Facts = Callable[[Mapping[str, Any]], Mapping[str, int]]
 
 
-@dataclass
-class _Dotted:
-    """The running stage's dotted keys, for the stages that it calls."""
+@dataclasses.dataclass
+class Dotted:
+    """The running stage's dotted keys, for the stages that it calls; and the names that those answered to."""
 
     config: Config
-    called: set[str] = field(default_factory=set)
+    called: set[str] = dataclasses.field(default_factory=set)
 
 
-_dotted: ContextVar[_Dotted | None] = ContextVar("dotted", default=None)
-
-
-def uploads(*names: str) -> Prepare:
-    """A `prepare` that puts these arguments on the device; with no names, all that look like arrays."""
-
-    def prepare(arguments: dict[str, Any]) -> None:
-        for name in names or [name for name, value in arguments.items() if _looks_like_array(value)]:
-            arguments[name] = asarray(arguments[name])
-
-    return prepare
-
-
-def _looks_like_array(value: Any) -> bool:
-    return isinstance(value, list | range) or (hasattr(value, "__array__") and not isinstance(value, np.generic))
-
-
-def arrays_in(value: Any) -> Iterator[Array]:
-    """The Arrays in a value, or in its tuples, lists and dicts."""
-    if isinstance(value, Array):
-        yield value
-    elif isinstance(value, tuple | dict) or checking.is_list_of_arrays(value):
-        for part in value.values() if isinstance(value, dict) else value:
-            yield from arrays_in(part)
-
-
+@dataclasses.dataclass(eq=False, repr=False)
 class Stage(Generic[Result]):
     """See `stage`. `space` is the default grid, and `variants` has each variant's."""
 
-    def __init__(
-        self,
-        function: Callable[..., Result],
-        space: Space,
-        reference: Callable[..., Any] | None,
-        check: Callable[..., Any] | None,
-        prepare: Prepare,
-        prefer: Prefer | None,
-        family: str | None,
-    ) -> None:
-        functools.update_wrapper(self, function)
-        self.function, self.name, self.reference, self.search = function, function.__name__, reference, space
-        # What its tuned defaults are stored under. A user's own `scan` must not take the place of vkkit's.
-        namesake = self.name in vkkit.__all__ and not str(function.__module__).startswith("vkkit.")
-        self.key = f"{self.name} (own)" if namesake else self.name
-        self.space = next(iter(space.grids.values()))
-        self.variants = {name: grid for name, grid in space.grids.items() if name is not None}
-        self._check, self._prepare, self._prefer, self._family = check, prepare, prefer, family
+    function: Callable[..., Result]
+    search: Space
+    reference: Callable[..., Any] | None
+    _check: Callable[..., Any] | None
+    _prepare: Prepare
+    _prefer: Prefer | None
+    _rules: str | Path | None
+    _facts: Facts | None
+    _aliases: Sequence[str]
+    _planned: bool
+
+    def __post_init__(self) -> None:
+        function = self.function
+        functools.update_wrapper(self, function, updated=())
+        self.name = function.__name__
+        self._built_in = str(function.__module__).startswith("vkkit.")
+        self.key = f"{self.name} (own)" if self.name in tuned.RESERVED and not self._built_in else self.name
+        self.space = next(iter(self.search.grids.values()))
+        self.variants = {name: grid for name, grid in self.search.grids.items() if name is not None}
+        self._plans = Plans(self._bind_and_issue)
         parameters = dict(inspect.signature(function).parameters)
         if parameters.pop("config", None) is None:
             raise TypeError(f"A stage takes its config by keyword: def {self.name}(..., *, config).")
@@ -92,79 +71,107 @@ class Stage(Generic[Result]):
         return f"<Stage {self.name}({', '.join(self._signature.parameters)}){variants}>"
 
     def __call__(self, *args: Any, config: Mapping[str, Any] | None = None, **kwargs: Any) -> Result:
-        return self.run(self.bind(*args, **kwargs), config)
+        now = context.current()
+        inherited = self._inherited(now.dotted)
+        if not self._planned or now.collector or now.traces:
+            return self._issue(self.bind(*args, **kwargs), config, inherited)
+        result = self._plans.call((config, inherited, kwargs or None, *args), now.guards)
+        if result is UNPLANNED:  # once host arrays have been uploaded, a plan may serve
+            call = self.bind(*args, **kwargs)
+            result = self._plans.call((config, inherited, call.kwargs, *call.args), now.guards)
+            if result is UNPLANNED:
+                return self._issue(call, config, inherited)
+        return result
 
     def bind(self, *args: Any, **kwargs: Any) -> BoundArguments:
         """The call's arguments, with its arrays on the device."""
         try:
-            bound = self._signature.bind(*args, **kwargs)
+            call = self._signature.bind(*args, **kwargs)
         except TypeError as error:
             raise TypeError(f"{self.name}({', '.join(self._signature.parameters)}): {error}") from None
-        bound.apply_defaults()
-        copy_context().run(self._upload, bound)
-        return bound
+        call.apply_defaults()
+        with selection.using(self.device(call)):
+            call.arguments.update({name: received(value) for name, value in call.arguments.items()})
+            self._prepare(call.arguments)
+        return call
 
-    def _upload(self, bound: BoundArguments) -> None:
-        with selection.using(self.device(bound)):
-            bound.arguments.update({name: received(value) for name, value in bound.arguments.items()})
-            self._prepare(bound.arguments)
+    def device(self, call: BoundArguments) -> Device:
+        return _device_of(trees.leaves(call.arguments, Array))
 
-    def device(self, bound: BoundArguments) -> Device:
-        return selection.device_of([array.device for array in arrays_in(bound.arguments)])
+    def problem(self, call: BoundArguments) -> tuned.Problem:
+        """What a config that was tuned for this call is stored under."""
+        return self._problem(trees.flatten(call.arguments)[0])
 
-    def problem(self, bound: BoundArguments) -> tuned.Problem:
-        arrays = list(arrays_in(bound.arguments))
-        size = max((math.prod(array.full_shape) for array in arrays), default=0)
-        dtypes = tuple(_dtype_name(array.dtype) for array in arrays)
-        return tuned.Problem(self.device(bound).name, self.key, dtypes, max(size.bit_length() - 1, 0))
+    def _problem(self, leaves: list[Any]) -> tuned.Problem:
+        # What a built-in stage leaves on the host, such as the edges of bins, is a setting and not its input.
+        arrays = [one for one in leaves if isinstance(one, Array if self._built_in else (Array, np.ndarray))]
+        size = max((math.prod(one.full_shape) if isinstance(one, Array) else one.size for one in arrays), default=0)
+        dtypes = tuple(_dtype_name(one.dtype) for one in arrays)
+        return tuned.Problem(_device_of(leaves).name, self.key, dtypes, max(size.bit_length() - 1, 0))
 
-    def resolve(self, bound: BoundArguments, *given: Mapping[str, Any] | None) -> Config:
-        """The whole config of a call: what is given, over what was applied, over what vkkit ships."""
+    def applied(self, call: BoundArguments) -> Config:
+        """What `sweep.apply()` has stored for such a call, if it still fits the stage."""
+        if not (stored := tuned.applied()):
+            return {}
+        config = stored.get(self.problem(call))
+        if config is None and not self._built_in:  # vkkit 0.1 left host arrays and dataclasses out of the key
+            leaves, _ = trees.flatten(call.arguments, is_leaf=dataclasses.is_dataclass)
+            config = stored.get(self._problem([one for one in leaves if isinstance(one, Array)]))
+        return config if config and self.search.accepts(config) else {}
+
+    def resolve(self, call: BoundArguments, *given: Mapping[str, Any] | None) -> Config:
+        """The whole config of a call: what is given, over what was applied, over what ships with the stage."""
         for config in given:
-            if not isinstance(config, Mapping | None):
+            if config is not None and not isinstance(config, Mapping):
                 raise TypeError(f"{self.name}: config is a dict, such as sweep.best; got {config!r}.")
-        device, problem = self.device(bound), self.problem(bound)
-        widest = max((array.dtype.itemsize for array in arrays_in(bound.arguments)), default=0)
-        defaults = list(tuned.shipped(self._family, device, problem, widest)) if self._family else []
+        defaults: list[Config] = []
+        if self._rules:
+            widest = max((array.dtype.itemsize for array in trees.leaves(call.arguments, Array)), default=0)
+            facts = {"size_bits": self.problem(call).size_bits, "itemsize": widest}
+            facts |= self._facts(call.arguments) if self._facts else {}
+            defaults += rule_files.matching(self._rules, self.key, self.device(call), tuple(facts.items()))
         if self._prefer:
-            preferred = self._prefer(device, bound.arguments)
+            preferred = self._prefer(self.device(call), call.arguments)
             defaults += preferred if isinstance(preferred, list) else [preferred]
-        applied = tuned.applied().get(problem)
-        if applied and self.search.accepts(applied):  # the stage may have been rewritten since
-            defaults.append(applied)
-        return self.search.resolve(defaults, [config for config in given if config])
+        return self.search.resolve([*defaults, self.applied(call)], [config for config in given if config])
 
-    def run(self, bound: BoundArguments, config: Mapping[str, Any] | None) -> Result:
-        # In a context of its own, so that a Ctrl-C at any point cannot leave its batch open for later calls.
-        return copy_context().run(self._run, bound, config)
+    def run(self, call: BoundArguments, config: Mapping[str, Any] | None) -> Result:
+        """Calls the function itself, with no plan."""
+        return self._issue(call, config, self._inherited(context.current().dotted))
 
-    def _run(self, bound: BoundArguments, config: Mapping[str, Any] | None) -> Result:
-        inherited = self._inherited()
-        whole = self.resolve(bound, config, inherited)
+    def _inherited(self, outer: Dotted | None) -> Config | None:
+        if outer is None or not outer.config:
+            return None
+        names = {self.name, *self._aliases}
+        outer.called |= names
+        return {key.partition(".")[2]: value for key, value in outer.config.items() if key.partition(".")[0] in names}
+
+    def _bind_and_issue(self, config: Any, inherited: Config | None, kwargs: Any, *args: Any) -> Result:
+        return self._issue(self.bind(*args, **kwargs or {}), config, inherited)
+
+    def _issue(self, call: BoundArguments, config: Mapping[str, Any] | None, inherited: Config | None) -> Result:
+        now, arrays = context.current(), trees.leaves(call.arguments, Array)
+        whole = self.resolve(call, config, inherited)
         own = {key: value for key, value in whole.items() if "." not in key}
-        dotted = _Dotted({key: value for key, value in whole.items() if "." in key})
-        _dotted.set(dotted)
-        with stream.batched(self.name), selection.using(self.device(bound)):
-            result = self.function(*bound.args, **bound.kwargs, config=own)
-        has_work = all(array.nbytes for array in arrays_in(bound.arguments))
-        for key in {**(config or {}), **inherited}:
-            if "." in key and key.partition(".")[0] not in dotted.called and has_work:
+        dotted = Dotted({key: value for key, value in whole.items() if "." in key})
+        # Where a plan could not be used, the commands still start together, as they would have with one.
+        together = context.Collector(readbacks=True) if self._planned and not now.collector else None
+        stages, collector = (*now.stages, self.name), together or now.collector
+        with context.Block(device=_device_of(arrays), collector=collector, stages=stages, dotted=dotted):
+            result = self.function(*call.args, **call.kwargs, config=own)
+        if together:
+            stream.flush(together)
+        for key in {**(config or {}), **(inherited or {})}:
+            if "." in key and key.partition(".")[0] not in dotted.called and all(array.nbytes for array in arrays):
                 called = ", ".join(sorted(dotted.called)) or "none"
                 raise ValueError(f"{self.name}: config '{key}' reaches no stage. The stages that it called: {called}.")
         return result
 
-    def _inherited(self) -> Config:
-        outer = _dotted.get()
-        if outer is None:
-            return {}
-        names = {self.name, self._family or self.name}
-        outer.called |= names
-        return {key.partition(".")[2]: value for key, value in outer.config.items() if key.partition(".")[0] in names}
-
-    def expected(self, bound: BoundArguments) -> tuple[Any, dict[str, Any]]:
+    def expected(self, call: BoundArguments) -> tuple[Any, dict[str, Any]]:
         """What the reference gives, and the arguments as it saw them. Call it before the stage can change them."""
-        host = BoundArguments(self._signature, checking.to_host(bound.arguments))
-        return (self.reference(*host.args, **host.kwargs) if self.reference else None), dict(host.arguments)
+        copies = {name: trees.map_leaves(_host_copy, one, Array | np.ndarray) for name, one in call.arguments.items()}
+        host = BoundArguments(self._signature, copies)
+        return (self.reference(*host.args, **host.kwargs) if self.reference else None), copies
 
     @property
     def checkable(self) -> bool:
@@ -176,12 +183,20 @@ class Stage(Generic[Result]):
             raise TypeError(f"{self.name} cannot be checked. Give @vkkit.stage a reference= or a check=.")
         wanted = inspect.signature(self._check).parameters
         extras = {name: arguments[name] for name in list(wanted)[2:] if name in arguments}
-        verdict = self._check(checking.to_host(result), expected, **extras)
+        verdict = self._check(trees.to_host(result), expected, **extras)
         if verdict is not None and not np.all(verdict):
             raise checking.Mismatch(f"The check of {self.name} returned False.")
 
 
 _dtype_name = functools.cache(str)  # NumPy takes microseconds to name a type
+
+
+def _device_of(leaves: list[Any]) -> Device:
+    return selection.device_of([one.device for one in leaves if isinstance(one, Array)])
+
+
+def _host_copy(array: Array | np.ndarray) -> np.ndarray:
+    return array.numpy() if isinstance(array, Array) else array.copy()
 
 
 def stage(
@@ -195,6 +210,10 @@ def stage(
     atol: float | None = None,
     prepare: Prepare | None = None,
     prefer: Prefer | None = None,
+    rules: str | Path | None = None,
+    facts: Facts | None = None,
+    aliases: Sequence[str] = (),
+    planned: bool = False,
     family: str | None = None,
 ) -> Callable[[Callable[..., Result]], Stage[Result]]:
     """Makes `def mine(x, *, config)` a stage, which can be checked, tuned, traced and recorded.
@@ -206,7 +225,12 @@ def stage(
         False. Further parameters named like the stage's get its arguments.
     prepare: changes the dict of arguments before the call. By default, arrays and lists go to the device.
     prefer: `prefer(device, arguments)` gives defaults that depend on the input: a config, or a list, weakest first.
-    family: for vkkit's own stages, their file in defaults/ and a second prefix for dotted keys.
+    rules: the Path of a TOML file of defaults by device and size, or the name of one of vkkit's.
+    facts: `facts(arguments)` gives more numbers for those rules to test.
+    aliases: other names by which an enclosing stage's dotted keys reach it.
+    planned: promises that the work depends only on the arguments' shapes, types and host values, and on the config.
+        The function then runs once for each kind of call, and later calls issue the same commands.
+    family: short for `rules=family, aliases=[family]`.
     """
 
     def compare(result: Any, expected: Any) -> None:
@@ -215,6 +239,9 @@ def stage(
     def decorate(function: Callable[..., Result]) -> Stage[Result]:
         search = Space(function.__name__, space or {}, variants or {}, default or {})
         judge = check or (compare if reference else None)
-        return Stage(function, search, reference, judge, prepare or uploads(), prefer, family)
+        names = [*aliases, family] if family else aliases
+        return Stage(
+            function, search, reference, judge, prepare or uploads(), prefer, rules or family, facts, names, planned
+        )
 
     return decorate

@@ -1,22 +1,21 @@
 """Checks a call's arguments against what the shader declares, and packs its push constants."""
 
-import difflib
 import struct
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from vkkit.errors import UnsupportedError
-from vkkit.runtime.array import Array, array
+from vkkit.errors import UnsupportedError, suggestion
+from vkkit.runtime.array import Array, host_array, upload
+from vkkit.runtime.compile.packing import pack_into
 from vkkit.runtime.compile.spirv import Binding, Type
+from vkkit.runtime.execute.commands import Pointers
 from vkkit.runtime.vulkan.device import Device
 from vkkit.runtime.vulkan.image import Image
 
-
-def suggestion(name: str, known: Collection[str]) -> str:
-    close = difflib.get_close_matches(str(name), list(known), 1)
-    return f" Did you mean '{close[0]}'?" if close else ""
+_RANGES = {"buffer": "maxStorageBufferRange", "uniform": "maxUniformBufferRange"}
+_FLOAT32_MAX = float(np.finfo(np.float32).max)
 
 
 def _fields(dtype: np.dtype, at: int = 0) -> Iterator[tuple[int, np.dtype]]:
@@ -31,9 +30,11 @@ def _fields(dtype: np.dtype, at: int = 0) -> Iterator[tuple[int, np.dtype]]:
 class _Buffer:
     """What an array must be like to stand for a buffer block."""
 
-    def __init__(self, name: str, type_: Type, uniform: bool = False) -> None:
-        self.name, self.readonly, self.least_bytes = name, type_.readonly, type_.nbytes
-        self._type, self._uniform = type_, uniform
+    def __init__(self, kernel: str, name: str, type_: Type, device: Device, kind: str = "reference") -> None:
+        self._what, self._type, self._device = f"{kernel}: '{name}'", type_, device
+        self._uniform, self._least_bytes = kind == "uniform", type_.nbytes
+        self._range = device.limits[_RANGES[kind]] if kind in _RANGES else None
+        self._accepted: Any = None  # the type and shape of the last array that passed
         self._dtypes = {leaf.scalar for leaf in type_.leaves()}
         # Where the block is just an array without a size: what one element holds, and whether it has gaps.
         (_, first), *others = type_.members.values()
@@ -41,12 +42,14 @@ class _Buffer:
         self._element = set(first.scalars()) if self._stride else set()
         self._padded = sum(dtype.itemsize for _, dtype in self._element) < self._stride
 
-    def checked(self, value: Any, kernel: str) -> Array:
-        what = f"{kernel}: '{self.name}'"
+    def checked(self, value: Any) -> Array:
+        if type(value) is Array and (value.dtype, value.full_shape) == self._accepted:
+            return value
+        what = self._what
         if self._uniform and not isinstance(value, Array):
             value = self._packed(value, what)
-        elif isinstance(value, np.ndarray) and self.readonly:
-            value = array(value)
+        elif isinstance(value, np.ndarray) and self._type.readonly:
+            value = upload(self._device, host_array(value))
         if not isinstance(value, Array):
             raise TypeError(f"{what} is a buffer and needs a vkkit.array(...), not {type(value).__name__}.")
         if value.dtype.names:
@@ -62,8 +65,14 @@ class _Buffer:
                 f"{what} pads each element to {self._stride} bytes, as vec3 and std140 do, but the array's rows are "
                 f"{value.nbytes // value.capacity}. Use layout(scalar), or pad the rows."
             )
-        if value.nbytes < self.least_bytes:
-            raise ValueError(f"{what} needs at least {self.least_bytes} bytes, but the array has {value.nbytes}.")
+        if value.nbytes < self._least_bytes:
+            raise ValueError(f"{what} needs at least {self._least_bytes} bytes, but the array has {value.nbytes}.")
+        if self._range is not None and value.nbytes > self._range:
+            raise UnsupportedError(
+                f"{what} is {value.nbytes:,} bytes, past this device's range of {self._range:,} for a binding. "
+                "Pass it as a buffer reference instead."
+            )
+        self._accepted = value.dtype, value.full_shape
         return value
 
     def _check_records(self, dtype: np.dtype, what: str) -> None:
@@ -75,95 +84,73 @@ class _Buffer:
         """A uniform block takes host values as push constants do."""
         if len(self._type.members) == 1 and not isinstance(value, Mapping):
             value = dict.fromkeys(self._type.members, value)
-        data = bytearray(self.least_bytes)
+        data = bytearray(self._least_bytes)
         pack_into(data, 0, self._type, value, what)
-        return array(np.frombuffer(data, np.dtype([("bytes", "u1")])))
-
-
-def pack_into(data: bytearray, offset: int, type_: Type, value: Any, what: str) -> None:
-    """Writes a number, vector, matrix, array or (from a dict) struct as the shader lays it out."""
-    if isinstance(value, Array):
-        raise TypeError(f"{what} is a push constant and takes a host value. To read an Array, declare a buffer.")
-    if type_.scalar is None:
-        if type_.shape or not isinstance(value, Mapping) or value.keys() != type_.members.keys():
-            raise TypeError(f"{what} must be a single struct, given as a dict of {', '.join(type_.members)}.")
-        for name, (start, member) in type_.members.items():
-            pack_into(data, offset + start, member, value[name], f"{what}.{name}")
-        return
-    values, dtype = np.asarray(value), type_.scalar
-    if values.dtype.kind not in ("biuf" if dtype.kind == "f" else "biu"):
-        error = ValueError if isinstance(value, int) else TypeError
-        raise error(f"{what} is {dtype} in the shader; got {value!r}.")
-    if values.shape != type_.shape:
-        raise ValueError(f"{what} has shape {type_.shape} in the shader; got {values.shape}.")
-    with np.errstate(over="ignore"):
-        converted = values.astype(dtype)
-    if np.any(np.isfinite(converted) != np.isfinite(values) if dtype.kind == "f" else converted != values):
-        raise ValueError(f"{what} is {dtype} in the shader, which cannot hold {value!r}.")
-    np.ndarray(type_.shape, dtype, data, offset, type_.strides)[...] = converted
+        return upload(self._device, np.frombuffer(data, np.dtype([("bytes", "u1")])))
 
 
 class Signature:
     """A shader's arguments by name: its bindings, and the members of its push-constant block."""
 
     def __init__(self, kernel: str, bindings: Sequence[Binding], push: Type, device: Device) -> None:
-        self._kernel, limits = kernel, device.limits
-        self._none = device.spare.address + 128  # see IS_NONE in shaders/lib/core.glsl
-        self._ranges = {"buffer": limits["maxStorageBufferRange"], "uniform": limits["maxUniformBufferRange"]}
+        self._kernel, self._none, self._push_bytes = kernel, device.none_address, (push.nbytes + 3) & ~3
         self._bindings = [
-            (one, _Buffer(one.name, one.type, one.kind == "uniform") if one.kind in self._ranges else None)
+            (one.name, one.type, _Buffer(kernel, one.name, one.type, device, one.kind) if one.kind in _RANGES else None)
             for one in bindings
         ]
-        self._pointers, self._values = [], []
+        self._references, self._values = [], []
         for name, (offset, member) in push.members.items():
             if member.pointee and not member.shape:
-                self._pointers.append((offset, _Buffer(name, member.pointee)))
+                self._references.append((name, offset, member.pointee, _Buffer(kernel, name, member.pointee, device)))
             else:
                 plain = member.scalar is not None and not member.shape and member.scalar.itemsize == 4
                 packer = struct.Struct("=" + member.scalar.char) if plain and member.scalar else None
                 self._values.append((name, offset, member, packer))
-        self.push_bytes = (push.nbytes + 3) & ~3
         self.names = dict.fromkeys([*(one.name for one in bindings), *push.members])
         if len(self.names) < len(bindings) + len(push.members):
             raise UnsupportedError(f"{kernel}: a buffer and a push constant share a name. Rename one of them.")
 
-    def bind(self, given: Mapping[str, Any]) -> tuple[bytes, list[Any], dict[str, Any], dict[str, Any]]:
-        """The push constants, a resource for each binding, and the resources that are read and written."""
+    def bind(self, given: Mapping[str, Any]) -> tuple[bytes, Pointers, list[Any], dict[str, Any], dict[str, Any]]:
+        """The `constants`, `pointers`, `descriptors`, `reads` and `writes` of a Dispatch."""
         if given.keys() != self.names.keys():
             raise TypeError(self._complaint(given))
-        data, bound = bytearray(self.push_bytes), []
+        data, pointers, descriptors = bytearray(self._push_bytes), [], []
         reads: dict[str, Any] = {}
         writes: dict[str, Any] = {}
-        for binding, buffer in self._bindings:
-            value = given[binding.name]
+        for name, type_, buffer in self._bindings:
+            value = given[name]
             if buffer:
-                value = buffer.checked(value, self._kernel)
-                if value.nbytes > self._ranges[binding.kind]:
-                    raise UnsupportedError(
-                        f"{self._kernel}: '{binding.name}' is {value.nbytes:,} bytes, past this device's range of "
-                        f"{self._ranges[binding.kind]:,} for a binding. Pass it as a buffer reference instead."
-                    )
+                value = buffer.checked(value)
             elif not isinstance(value, Image):
-                raise TypeError(f"{self._kernel}: '{binding.name}' is an image; got {type(value).__name__}.")
-            bound.append(value)
-            (reads if binding.type.readonly else writes)[binding.name] = value
-        for offset, pointer in self._pointers:
-            if (value := given[pointer.name]) is None:
+                raise TypeError(f"{self._kernel}: '{name}' is an image; got {type(value).__name__}.")
+            descriptors.append(value)
+            if type_.readonly or not type_.writeonly:
+                reads[name] = value
+            if not type_.readonly:
+                writes[name] = value
+        for name, offset, type_, buffer in self._references:
+            if (value := given[name]) is None:
                 struct.pack_into("=Q", data, offset, self._none)
-            else:
-                value = pointer.checked(value, self._kernel)
-                struct.pack_into("=Q", data, offset, value.storage.address)
-                (reads if pointer.readonly else writes)[pointer.name] = value
+                continue
+            value = buffer.checked(value)
+            pointers.append((offset, value.storage))
+            if type_.readonly or not type_.writeonly:
+                reads[name] = value
+            if not type_.readonly:
+                writes[name] = value
         for name, offset, member, packer in self._values:
             value = given[name]
-            if packer and type(value) is int and 0 <= value < 1 << 31:  # the usual case, without NumPy's overhead
+            # The usual cases come first, without NumPy's overhead.
+            if packer and type(value) is int and 0 <= value < 1 << 31:  # noqa: SIM114
+                packer.pack_into(data, offset, value)
+            elif packer and type(value) is float and packer.format == "=f" and abs(value) <= _FLOAT32_MAX:
                 packer.pack_into(data, offset, value)
             elif isinstance(value, Array) and member.scalar == np.uint64 and not member.shape:
-                struct.pack_into("=Q", data, offset, value.storage.address)
-                writes[name] = value
+                pointers.append((offset, value.storage))
+                reads[name] = writes[name] = value
             else:
                 pack_into(data, offset, member, value, f"{self._kernel}: '{name}'")
-        return bytes(data), bound, reads, writes
+        return bytes(data), pointers, descriptors, reads, writes
 
     def _complaint(self, given: Mapping[str, Any]) -> str:
         missing = [name for name in self.names if name not in given]

@@ -11,15 +11,15 @@ from typing import Any
 
 import numpy as np
 
-from vkkit.errors import CompileError, UnsupportedError
-from vkkit.runtime.arguments import suggestion
-from vkkit.runtime.array import Array, empty, fault_flag
+from vkkit.errors import CompileError, UnsupportedError, suggestion
+from vkkit.runtime.arguments import Signature
+from vkkit.runtime.array import Array, allocate, fault_flag
+from vkkit.runtime.caches import remember
 from vkkit.runtime.compile.compiler import compile_glsl
 from vkkit.runtime.compile.source import Source, shipped
 from vkkit.runtime.compile.spirv import Module
-from vkkit.runtime.execute import context as stream
+from vkkit.runtime.execute import context, selection, stream
 from vkkit.runtime.execute.commands import Dispatch
-from vkkit.runtime.vulkan import selection
 from vkkit.runtime.vulkan.device import Device
 from vkkit.runtime.vulkan.image import Image
 from vkkit.runtime.vulkan.pipeline import Pipeline
@@ -27,6 +27,7 @@ from vkkit.runtime.vulkan.pipeline import Pipeline
 Config = Mapping[str, Any]
 Size = int | Sequence[int] | Array
 _LOCAL_SIZES = ("local_size", "local_size_y", "local_size_z")
+_MAX_PIPELINES = 512  # that a kernel keeps
 
 
 class Kernel:
@@ -37,7 +38,7 @@ class Kernel:
         self._folder = origin.parent if isinstance(origin, Path) else Path.cwd()
         self._source: Source | None = None
         self._modules: dict[Any, Module] = {}
-        self._pipelines: dict[Any, Pipeline] = {}
+        self._pipelines: dict[Any, tuple[Pipeline, Signature]] = {}
 
     def __call__(
         self,
@@ -61,51 +62,50 @@ class Kernel:
         size = groups if threads is None else threads
         if size is None or (threads is not None and groups is not None):
             raise TypeError(f"{self.name} needs either threads= or groups=, to know how much to run.")
-        device = selection.device_of(
-            [value.device for value in (size, *arguments.values()) if isinstance(value, Array | Image)]
-        )
-        pipeline = self.pipeline(config, device)
-        constants, bound, reads, writes = pipeline.signature.bind(arguments)
+        device = _device_of(size, *arguments.values())
+        pipeline, signature = self._specialized(config, device)
+        constants, pointers, descriptors, reads, writes = signature.bind(arguments)
         per_group = (1, 1, 1) if threads is None else pipeline.local_size
         grid: tuple[int, ...] | Array
         if isinstance(size, Array):
             reads["groups"] = grid = _grid_on_device(pipeline, size, per_group[0])
         elif 0 in (grid := _grid(pipeline, size, per_group)):
             return
-        command = Dispatch(pipeline, grid, constants, bound)
-        command.name, command.fingerprint = self.name, pipeline.fingerprint
-        command.reads, command.writes = reads, writes
-        stream.emit(device, command)
+        stream.emit(device, Dispatch(pipeline, grid, constants, pointers, descriptors, reads, writes))
 
     def __repr__(self) -> str:
         try:
-            pipeline = self.pipeline()
+            pipeline, signature = self._specialized(None, selection.device())
         except CompileError:
             return f"<Kernel {self.name}, which does not compile as it stands>"
         size = " x ".join(map(str, pipeline.local_size))
-        return f"<Kernel {self.name}({', '.join(pipeline.signature.names)}), workgroups of {size}>"
+        return f"<Kernel {self.name}({', '.join(signature.names)}), workgroups of {size}>"
 
     def statistics(self, config: Config | None = None) -> dict[str, float]:
         """Bytes of shared memory and, where the driver tells, registers and the like."""
         pipeline = self.pipeline(config)
         return {"Shared memory": pipeline.shared_bytes, **pipeline.statistics()}
 
-    def pipeline(self, config: Config | None = None, device: Device | None = None) -> Pipeline:
-        device = device or selection.device()
+    def pipeline(self, config: Config | None = None) -> Pipeline:
+        return self._specialized(config, selection.device())[0]
+
+    def _specialized(self, config: Config | None, device: Device) -> tuple[Pipeline, Signature]:
         source = self._source
-        if source is None or source.changed():
+        if source is None or source.files.changed():
             label = self._origin.name if isinstance(self._origin, Path) else self.name
             source = Source(self._origin, label, self._folder)
             self._source, self._modules, self._pipelines = source, {}, {}
-        if config is not None and not isinstance(config, Mapping):
+        if (collector := context.current().collector) and collector.files:
+            collector.files.include(source.files)
+        if config is not None and type(config) is not dict and not isinstance(config, Mapping):
             raise TypeError(f"{self.name}: config is a dict such as {{'local_size': 128}}; got {config!r}.")
-        settings = {**self._defaults, **config} if config else self._defaults
-        pipelines, key = self._pipelines, (device, repr(settings))
-        if key not in pipelines:
-            pipelines[key] = self._build(source, device, settings)
-        return pipelines[key]
+        pipelines, key = self._pipelines, (device, repr({**config}) if config else "")
+        if found := pipelines.get(key):
+            return found
+        built = self._build(source, device, {**self._defaults, **(config or {})})
+        return remember(pipelines, key, built, _MAX_PIPELINES)
 
-    def _build(self, source: Source, device: Device, settings: Config) -> Pipeline:
+    def _build(self, source: Source, device: Device, settings: Config) -> tuple[Pipeline, Signature]:
         constants = dict(settings)
         if isinstance(constants.get("local_size"), tuple | list):
             constants |= zip(_LOCAL_SIZES, constants["local_size"], strict=False)
@@ -117,18 +117,29 @@ class Kernel:
             if not source.has_constant(name) and (default or source.has_macro(name)):
                 defines[name] = source.macro_text(name, constants.pop(name))
         modules, key = self._modules, repr(sorted(defines.items()))
-        if key not in modules:
-            modules[key] = Module(compile_glsl(source, defines))
-        declared = modules[key].constants()
+        module = modules.get(key) or remember(modules, key, Module(compile_glsl(source, defines)), _MAX_PIPELINES)
+        declared = module.constants()
         for name in constants.keys() - declared:
             hint = suggestion(name, declared)
             if name in _LOCAL_SIZES:
                 hint = f" Declare layout(local_size_{'xyz'[_LOCAL_SIZES.index(name)]}_id = ...) in; to make it one."
             raise ValueError(f"{self.name} has no specialisation constant or macro '{name}'.{hint}")
-        return Pipeline(device, self.name, modules[key], constants, self._checked)
+        pipeline = Pipeline(device, self.name, module, constants, self._checked)
+        return pipeline, Signature(self.name, pipeline.bindings, pipeline.push_constants, device)
+
+
+def _device_of(*values: Any) -> Device:
+    device = None
+    for value in values:
+        if isinstance(value, (Array, Image)) and (own := value.storage.device) is not device:
+            device = selection.device_of([device, own]) if device else own
+    return device or selection.device()
 
 
 def _grid(pipeline: Pipeline, size: int | Sequence[int], per_group: Sequence[int]) -> tuple[int, ...]:
+    limits = pipeline.device.limits["maxComputeWorkGroupCount"]
+    if type(size) is int and 0 <= size <= limits[0] * per_group[0]:  # the usual case
+        return -(-size // per_group[0]), 1, 1
     try:
         sizes = [*map(operator.index, size)] if isinstance(size, Sequence) else [operator.index(size)]
     except TypeError:
@@ -136,7 +147,6 @@ def _grid(pipeline: Pipeline, size: int | Sequence[int], per_group: Sequence[int
     if not 1 <= len(sizes) <= 3 or min(sizes) < 0:
         raise ValueError(f"{pipeline.name}: threads and groups are one to three sizes, none negative; got {size}.")
     x, y, z = (-(-total // each) for total, each in zip([*sizes, 1, 1], per_group, strict=False))
-    limits = pipeline.device.limits["maxComputeWorkGroupCount"]
     if x > limits[0] and pipeline.folds and y == 1:
         y = -(-x // limits[0])
         x = -(-x // y)
@@ -153,13 +163,13 @@ def _grid_on_device(pipeline: Pipeline, count: Array, per_group: int) -> Array:
     if count.dtype != np.uint32 or count.nbytes != 4:
         raise TypeError(f"{pipeline.name}: a size on the device is one uint32, such as x.count; got {count!r}.")
     with selection.using(pipeline.device):
-        grid = empty(3, np.uint32)
+        grid = allocate(pipeline.device, (3,), np.dtype(np.uint32))
         fault = fault_flag(UnsupportedError, "A count on the device asked for more workgroups than the device allows.")
     shader("runtime/indirect")(
         count=count,
         grid=grid,
         fault=fault,
-        bound=2**32 - 1 if count.bound is None else count.bound,
+        most=2**32 - 1 if count.max_value is None else count.max_value,
         per_group=per_group,
         limit=pipeline.device.limits["maxComputeWorkGroupCount"][0],
         folds=pipeline.folds,

@@ -132,7 +132,8 @@ class Camera:
 
     def to_device(self) -> DeviceCamera:
         """A camera for recordings: `write` another to it, and run them again."""
-        from vkkit.runtime.array import Array, array  # only now is Vulkan needed
+        from vkkit.runtime.array import Array  # only now is Vulkan needed
+        from vkkit.runtime.operators import array
 
         values = array(_packed(self))
         return DeviceCamera(Array(values.storage, (4, 4), values.dtype), values, self.width, self.height)

@@ -9,9 +9,13 @@ from typing import Any
 
 import numpy as np
 
+from vkkit import pictures
+from vkkit.scene.frozen import changeable_in_place
+
 SUFFIXES = (".obj", ".ply", ".stl", ".gltf", ".glb")
 
 
+@changeable_in_place
 @dataclass(frozen=True, eq=False)
 class Mesh:
     """NumPy arrays that share one list of triangles. What a file does not have is None."""
@@ -38,9 +42,7 @@ class Mesh:
 
     def inspect(self, size: tuple[int, int] = (240, 300), up: str = "+y") -> Any:
         """A widget with its buffers at (height, width) side by side, a camera to move, and a pixel inspector."""
-        from vkkit.views.scenes.inspector import MeshInspector
-
-        return MeshInspector(self, size, up)
+        return pictures.MeshInspector(self, size, up)
 
 
 def load_mesh(path: str | os.PathLike[str], texture: str | os.PathLike[str] | None = None) -> Mesh:

@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from vkkit.scene.frozen import changeable_in_place
+
 SH_C0 = 0.28209479177387814  # the constant harmonic: colour is 0.5 + SH_C0 * sh[:, 0]
 SH_SIZES = (1, 4, 9, 16)  # coefficients a channel, by degree
 _ROW_SHAPES: dict[str, list[tuple[int, ...]]] = {
@@ -18,6 +20,7 @@ _ROW_SHAPES: dict[str, list[tuple[int, ...]]] = {
 }
 
 
+@changeable_in_place
 @dataclass(frozen=True, eq=False, repr=False)
 class Splats:
     """Activated values, as gsplat takes them. They are float32 NumPy arrays, or Arrays after `to_device()`.
@@ -35,16 +38,16 @@ class Splats:
     def __post_init__(self) -> None:
         vars(self).update({name: _float32(value, name) for name, value in vars(self).items()})
         shapes = {name: _shape(value) for name, value in vars(self).items()}
-        rows = shapes["means"][:1]
+        # Lengths that live on the device are compared there, when the splats are drawn.
+        known = [name for name, one in vars(self).items() if getattr(one, "device_count", None) is None]
+        rows = shapes[known[0]][:1] if known else ()
         for name, shape in shapes.items():
-            if not rows or shape[:1] != rows or shape[1:] not in _ROW_SHAPES[name]:
+            fits = shape[:1] == rows if name in known else shape[:1] >= rows
+            if not shape or not fits or shape[1:] not in _ROW_SHAPES[name]:
                 raise ValueError(
                     f"Splats: {name} has shape {shape}, with means of {shapes['means']}. Needed are means [N, 3], "
                     "scales [N, 3], quats [N, 4], opacities [N] and sh [N, K, 3] with K = 1, 4, 9 or 16."
                 )
-        counted = [name for name, value in vars(self).items() if getattr(value, "device_count", None) is not None]
-        if counted and "means" not in counted:
-            raise ValueError(f"Splats: {counted[0]} has its length on the device, but means has not. Compact all five.")
 
     def __len__(self) -> int:
         return len(self.means)
@@ -69,7 +72,7 @@ class Splats:
 
     def to_device(self) -> Splats:
         """The same scene as Arrays, so that drawing it again uploads nothing."""
-        from vkkit.runtime.array import asarray  # only now is Vulkan needed
+        from vkkit.runtime.operators import asarray  # only now is Vulkan needed
 
         return Splats(*map(asarray, vars(self).values()))
 

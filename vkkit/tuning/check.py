@@ -3,21 +3,12 @@
 from collections.abc import Mapping
 from typing import Any
 
-import numpy as np
-
+from vkkit import pictures
 from vkkit.framework.checking import Mismatch
 from vkkit.framework.stage import Stage
-from vkkit.runtime.execute.poison import POISON
-from vkkit.tuning.tune import stage_keywords
+from vkkit.runtime.execute.poison import holds_poison
+from vkkit.tuning.request import stage_keywords
 from vkkit.tuning.workload import Candidate, Workload
-
-
-def poisoned(values: np.ndarray) -> np.ndarray:
-    """Where the poison that checked outputs start with is still there. One byte is too little to tell."""
-    if values.itemsize not in (2, 4, 8):
-        return np.zeros(values.shape, bool)
-    bits = f"u{values.itemsize}"
-    return np.asarray(values.view(bits) == np.full(2, POISON, np.uint32).view(bits)[0])
 
 
 class Report:
@@ -34,24 +25,20 @@ class Report:
     @property
     def unwritten(self) -> int:
         """How many of the wrong elements still hold the poison that they started with."""
-        return 0 if self.got is None or self.wrong is None else int(poisoned(self.got[self.wrong]).sum())
+        return 0 if self.got is None or self.wrong is None else int(holds_poison(self.got[self.wrong]).sum())
 
     def __repr__(self) -> str:
         if self.ok:
             return f"{self.call} is right."
         hint = f" {self.unwritten:,} were never written, or were copied from memory that was not."
-        return f"{self.call} is wrong: {self.reason}{hint * bool(self.unwritten)}"
+        return f"{self.call} is wrong: {self.reason}{hint if self.unwritten else ''}"
 
     def figure(self) -> Any:
         """A matplotlib Figure of where the result differs, and how."""
-        from vkkit.views.tuning.difference import difference
-
-        return difference(self)
+        return pictures.difference(self)
 
     def _repr_html_(self) -> str:
-        from vkkit.views.tuning.tables import report_html
-
-        return report_html(repr(self), None if self.wrong is None else self.figure())
+        return pictures.report_html(repr(self), None if self.wrong is None else self.figure())
 
 
 def check(

@@ -1,43 +1,38 @@
 """A sweep in other people's formats."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING, Any
+from collections.abc import Collection, Iterable
+from typing import Any
 
 from vkkit.tuning.results import Result, metric_value
-
-if TYPE_CHECKING:
-    from vkkit.tuning.sweep import Sweep
 
 _INVALIDITY = {"ok": "correct", "wrong": "correctness", "unsupported": "constraints", "failed": "runtime"}
 _RATES = {"items_per_s": "items/s", "gb_per_s": "GB/s", "copy_share": "copy"}
 
 
-def table(sweep: Sweep) -> list[dict[str, Any]]:
-    ties, rows = sweep.ties, []
-    for result in sweep.results:
+def table(
+    results: Iterable[Result], ties: Collection[Result], axes: Collection[str], device: str, copy_speed: float
+) -> list[dict[str, Any]]:
+    rows = []
+    for result in results:
         figures = {
             "status": result.status,
             "median": result.median,
             "spread": result.spread,
             "samples": len(result.times),
             "tied": result in ties,
-            **{column: metric_value(metric, result, sweep.copy_speed) for column, metric in _RATES.items()},
+            **{column: metric_value(metric, result, copy_speed) for column, metric in _RATES.items()},
             "reason": result.reason,
-            "device": sweep.device,
+            "device": device,
         }
-        rows.append(
-            {f"config.{key}" if key in figures else key: result.config.get(key) for key in sweep.axes} | figures
-        )
+        rows.append({f"config.{key}" if key in figures else key: result.config.get(key) for key in axes} | figures)
     return rows
 
 
-def t4(sweep: Sweep) -> dict[str, Any]:
-    about = {"timeunit": "milliseconds", "stage": sweep.stage, "inputs": sweep.inputs, "checked": sweep.checked}
+def t4(results: Iterable[Result], about: dict[str, Any]) -> dict[str, Any]:
     return {
         "schema_version": "1.0.0",
-        "metadata": about | {"device": sweep.device, "driver": sweep.driver, "software": sweep.software},
-        "results": [_t4_result(result) for result in sweep.results],
+        "metadata": {"timeunit": "milliseconds", **about},
+        "results": [_t4_result(result) for result in results],
     }
 
 

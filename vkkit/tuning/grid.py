@@ -4,9 +4,8 @@ import math
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
-from vkkit.framework.space import Grid, plain
+from vkkit.framework.space import Grid, plain, with_tuples
 from vkkit.framework.stage import Stage
-from vkkit.framework.tuned import frozen
 from vkkit.tuning.results import Config
 
 MAX_CONFIGS = 1_000_000
@@ -21,7 +20,7 @@ def storable(value: Any) -> bool:
 
 
 def _value(key: str, value: Any) -> Any:
-    value = tuple(map(plain, frozen(value))) if isinstance(value, list | tuple) else plain(value)
+    value = tuple(map(plain, with_tuples(value))) if isinstance(value, list | tuple) else plain(value)
     if not storable(value):
         raise TypeError(
             f"The values of '{key}' must be finite numbers, strings, None or tuples of them; got {value!r}."

@@ -13,11 +13,11 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from vkkit.framework.stage import Stage, arrays_in
+from vkkit.framework import trees
+from vkkit.framework.stage import Stage
 from vkkit.runtime.array import Array
-from vkkit.runtime.execute.commands import Dispatch, Fill
-from vkkit.runtime.execute.context import Batch
-from vkkit.runtime.execute.program import flatten, written_by
+from vkkit.runtime.execute.commands import Command, Dispatch, Draw, Fill, Reset
+from vkkit.runtime.execute.program import unnested, written_by
 from vkkit.runtime.kernel import Kernel
 from vkkit.runtime.vulkan.device import Device
 from vkkit.runtime.vulkan.image import Image
@@ -123,12 +123,12 @@ class _Hasher:
 
 
 def _parts(value: Any) -> list[Any]:
-    if isinstance(value, tuple | list | np.ndarray):
+    if opened := trees.parts(value):
+        return [*(opened[0] or ()), *opened[1]]
+    if isinstance(value, list | np.ndarray):
         return list(value)
     if isinstance(value, set | frozenset):
         return sorted(value, key=repr)
-    if isinstance(value, dict):
-        return list(value.items())
     return list(vars(value).items()) if getattr(value, "__dict__", None) else [repr(value)]
 
 
@@ -175,15 +175,15 @@ def code_hash(stage: Stage) -> str:
 
 
 class WorkHash:
-    """Hashes what a batch asks of the device: shaders, grids, push constants, tables, and which array goes where."""
+    """Hashes what commands ask of the device: shaders, grids, push constants, tables, and which array goes where."""
 
     def __init__(self) -> None:
         self._tables: WeakKeyDictionary[Storage, str] = WeakKeyDictionary()  # a large one is read back only once
 
-    def __call__(self, batch: Batch, inputs: Collection[Storage], output: Any) -> str:
-        commands = flatten(batch.commands)
+    def __call__(self, issued: list[Command], inputs: Collection[Storage], output: Any) -> str:
+        commands = unnested(issued)
         varying = {*inputs, *written_by(commands)}
-        varying -= {upload.storage for upload in batch.uploads}
+        varying -= {one.target.storage for one in commands if isinstance(one, Reset) and not one.zeroed}
         numbers = {storage: number for number, storage in enumerate(inputs)}
 
         def named(array: Array) -> tuple[int, int]:
@@ -192,16 +192,16 @@ class WorkHash:
         parts: list[Any] = []
         for command in commands:
             arrays = [one for one in (*command.reads.values(), *command.writes.values()) if isinstance(one, Array)]
-            parts += [command.name, command.fingerprint, [*map(named, arrays)]]
+            parts += [type(command).__name__, [*map(named, arrays)]]
             parts += [self._table(array) for array in arrays if array.storage not in varying]
             if isinstance(command, Fill):
                 parts.append(command.word)
-            elif isinstance(command, Dispatch):
-                constants, none = command.constants, command.pipeline.device.spare.address + 128
-                for address in [none, *(array.storage.address for array in arrays)]:  # these differ from run to run
-                    constants = constants.replace(np.uint64(address).tobytes(), b"")
-                parts += [constants, command.groups if isinstance(command.groups, tuple) else None]
-        return digest(parts, [*map(named, arrays_in(output))])
+            if isinstance(command, Dispatch | Draw):
+                none = np.uint64(command.pipeline.device.none_address).tobytes()  # it differs from run to run
+                parts += [command.name, command.pipeline.fingerprint, command.constants.replace(none, b"")]
+            if isinstance(command, Dispatch) and isinstance(command.groups, tuple):
+                parts.append(command.groups)
+        return digest(parts, [*map(named, trees.leaves(output, Array))])
 
     def _table(self, array: Array) -> str:
         if array.storage not in self._tables:

@@ -8,13 +8,14 @@ from typing import Any
 
 import numpy as np
 
+from vkkit import pictures
 from vkkit.framework.stage import Stage, stage
-from vkkit.runtime.array import array
+from vkkit.runtime.execute import selection
 from vkkit.runtime.execute.recording import Recording
-from vkkit.runtime.vulkan import selection
+from vkkit.runtime.operators import array
 from vkkit.tuning import timing
+from vkkit.tuning.request import require_positive, stage_keywords
 from vkkit.tuning.results import Result, device_label, duration, metric_value, number
-from vkkit.tuning.tune import require_positive, stage_keywords
 from vkkit.tuning.workload import Candidate, Workload
 
 _ROUNDS = 3  # times the samples that a sweep takes of a config
@@ -34,9 +35,9 @@ class Measurement(Result):
 
     def __repr__(self) -> str:
         speed, share = self.metric("GB/s"), self.metric("copy")
-        rates = f", {number(speed)} GB/s, {number(100 * share)}% of copy speed" * (speed > 0)
+        rates = f", {number(speed)} GB/s, {number(100 * share)}% of copy speed" if speed > 0 else ""
         where = device_label(self.device, self.software)
-        return f"{self.call} on {where}\n{self.summary()}{rates}{', unchecked' * (not self.checked)}"
+        return f"{self.call} on {where}\n{self.summary()}{rates}{'' if self.checked else ', unchecked'}"
 
 
 def _as_stage(work: Any, config: Any) -> Stage:
@@ -71,8 +72,8 @@ def _measured(entries: Sequence[tuple[Workload, Candidate]], samples: int | None
     device = selection.device_of(workload.device for workload, _ in entries)
     speed = timing.copy_speed(device)
     passed = [candidate for _, candidate in entries if not candidate.error]
-    batches = [candidate.batch() for candidate in passed]
-    for times, control in timing.clock(device).rounds(batches, samples or _ROUNDS * timing.default_samples(device)):
+    timers = [candidate.timer() for candidate in passed]
+    for times, control in timing.clock(device).rounds(timers, samples or _ROUNDS * timing.default_samples(device)):
         for candidate, seconds in zip(passed, times, strict=True):
             candidate.result.times.append(seconds)
             candidate.result.controls.append(control)
@@ -128,9 +129,7 @@ class Comparison:
 
     def figure(self, metric: str = "GB/s") -> Any:
         """A matplotlib Figure with bands between the quartiles, and the speed of a copy as the ceiling."""
-        from vkkit.views.tuning.comparison import scaling
-
-        return scaling(self, metric)
+        return pictures.scaling(self, metric)
 
     def __repr__(self) -> str:
         lines = [f"Comparison on {device_label(self.device, self.software)}"]
@@ -142,9 +141,7 @@ class Comparison:
         return "\n".join(lines)
 
     def _repr_html_(self) -> str:
-        from vkkit.views.tuning.tables import report_html
-
-        return report_html(repr(self), self.figure())
+        return pictures.report_html(repr(self), self.figure())
 
 
 def _of_size(args: Sequence[Any], size: int) -> tuple[Any, ...]:

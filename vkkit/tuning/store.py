@@ -47,7 +47,7 @@ def append(path: Path, records: Iterable[Record]) -> None:
     with path.open("a+b") as file:
         file.seek(max(file.seek(0, os.SEEK_END) - 1, 0))
         unfinished = file.read(1) not in (b"", b"\n")
-        file.write(b"\n" * unfinished + text.encode())
+        file.write((b"\n" if unfinished else b"") + text.encode())
 
 
 class Writer:

@@ -12,14 +12,15 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from vkkit import pictures
 from vkkit.errors import Error
-from vkkit.framework.tuned import frozen
+from vkkit.framework.space import with_tuples
 from vkkit.tuning import export, store
 from vkkit.tuning.results import STATUSES, Config, Result, config_key, config_text, device_label
 
 if TYPE_CHECKING:
-    from vkkit.tuning.defaults import Tuned
-    from vkkit.tuning.tune import Job
+    from vkkit.framework.tuned import Tuned
+    from vkkit.tuning.request import Request
 
 DRIFT_WARNING = 0.05
 
@@ -34,10 +35,10 @@ class Sweep:
         self.device, self.driver, self.software = str(device["name"]), str(device["driver"]), bool(device["software"])
         self.copy_speed = float(device["copy_speed"])  # bytes read and written in a second
         self.inputs, self.checked = str(self.problem["inputs"]), bool(header["checked"])
-        self.axes = {str(name): [*map(frozen, values)] for name, values in dict(header["axes"]).items()}
+        self.axes = {str(name): [*map(with_tuples, values)] for name, values in dict(header["axes"]).items()}
         self.size = int(header["size"])  # how many configs the grid has
-        self.grid: list[Config] = [frozen(dict(config)) for config in header["grid"]]  # empty if it is very large
-        self.job: Job | None = None  # the stage and its input, unless this was loaded from a file
+        self.grid: list[Config] = [with_tuples(dict(config)) for config in header["grid"]]  # empty if it is very large
+        self.request: Request | None = None  # the stage and its input, unless this was loaded from a file
         self._numbered: dict[int, Result] = {}
 
     def add(self, record: store.Record) -> bool:
@@ -47,12 +48,12 @@ class Sweep:
             if record["status"] not in STATUSES:
                 raise ValueError(f"no status is called {record['status']!r}")
             self._numbered[int(record["number"])] = Result(
-                frozen(dict(record["config"])),
+                with_tuples(dict(record["config"])),
                 record["status"],
                 str(record["reason"]),
                 [*map(_seconds, record["times"])],
                 [*map(_seconds, record["controls"])],
-                frozen(record["config"] | record["defaults"]),
+                with_tuples(record["config"] | record["defaults"]),
                 str(record["shaders"]),
                 int(record["items"]),
                 int(record["bytes"]),
@@ -109,22 +110,23 @@ class Sweep:
     def summary(self) -> list[str]:
         statuses = [result.status for result in self.results]
         counts = [f"{statuses.count(status):,} {status}" for status in STATUSES if status in statuses]
-        counts += [f"{self.size - len(statuses):,} pending"] * (self.size > len(statuses))
+        if self.size > len(statuses):
+            counts.append(f"{self.size - len(statuses):,} pending")
         lines = [self.title, f"{self.size:,} configs: {', '.join(counts)}. Control drift {self.drift:.1%}."]
         if ties := self.ties:
-            tied = f"; {len(ties) - 1} more within noise" * (len(ties) > 1)
+            tied = f"; {len(ties) - 1} more within noise" if len(ties) > 1 else ""
             lines.append(f"Best: {config_text(ties[0].config)} at {ties[0].summary()}{tied}.")
         if self.drift > DRIFT_WARNING:
             lines.append("The device's speed varied during the sweep. Do not trust differences under the drift.")
-        return lines + ["Results were not checked: the stage has no reference."] * (not self.checked)
+        if not self.checked:
+            lines.append("Results were not checked: the stage has no reference.")
+        return lines
 
     def __repr__(self) -> str:
         return "Sweep of " + "\n".join(self.summary())
 
     def _repr_html_(self) -> str:
-        from vkkit.views.tuning.tables import sweep_html
-
-        return sweep_html(self)
+        return pictures.sweep_html(self)
 
     def heatmap(
         self,
@@ -138,35 +140,44 @@ class Sweep:
 
         `metric` is "time", "items/s", "GB/s" or "copy". Fix an axis by keyword, or in the dict `fixed`.
         """
-        from vkkit.views.tuning.heatmap import Cells, heatmap
-
-        return heatmap(Cells(self, x, y, {**(fixed or {}), **more}), metric)
+        return pictures.heatmap(pictures.Cells(self, x, y, {**(fixed or {}), **more}), metric)
 
     def explore(self, *others: Sweep) -> Any:
         """A widget to look through this sweep and others, and to run more of it."""
-        from vkkit.views.tuning.explorer import Explorer
-
-        return Explorer(self, *others)
+        return pictures.Explorer(self, *others)
 
     def compare(self, *others: Sweep) -> Any:
         """A matplotlib Figure of the configs that sweeps have in common, each as a multiple of its sweep's best."""
-        from vkkit.views.tuning.comparison import portability
-
-        return portability([self, *others])
+        return pictures.portability([self, *others])
 
     def apply(self) -> Tuned:
         """Makes the winner the default for this device, these types and this power of two of the size."""
-        from vkkit.tuning.defaults import apply
+        from vkkit.framework import tuned  # only now is Vulkan needed
+        from vkkit.runtime.execute import selection
 
-        return apply(self)
+        if all(device.name != self.device for device in selection.devices()):
+            raise ValueError(
+                f"This sweep was timed on {self.device}, which this machine does not have. "
+                "Tune here, or try its winner with config=sweep.best."
+            )
+        config = self.best | self.ranking[0].resolved
+        tuned.update({tuned.Problem(*self.tuned_for): config})
+        return tuned.Tuned(*self.tuned_for, config)
+
+    @property
+    def tuned_for(self) -> tuple[str, str, tuple[str, ...], int]:
+        """The device, stage, types and size that `apply` stores its winner under."""
+        problem = self.problem
+        return self.device, problem.get("stage", self.stage), tuple(problem["dtypes"]), problem["size_bits"]
 
     def table(self) -> list[dict[str, Any]]:
         """A row for each result, for `pandas.DataFrame`. Times are in seconds."""
-        return export.table(self)
+        return export.table(self.results, self.ties, self.axes, self.device, self.copy_speed)
 
     def to_t4(self, path: str | os.PathLike[str] | None = None) -> dict[str, Any]:
         """The results in the T4 format that autotuners share. With a path, it is written there too."""
-        results = export.t4(self)
+        about = ("stage", "inputs", "checked", "device", "driver", "software")
+        results = export.t4(self.results, {name: getattr(self, name) for name in about})
         if path is not None:
             Path(path).expanduser().write_text(json.dumps(results, indent=1, allow_nan=False), "utf-8")
         return results

@@ -1,4 +1,4 @@
-"""Device timings that hold: warm clocks, batches, interleaved rounds, and a control to show drift."""
+"""Device timings that hold: warm clocks, repeats, interleaved rounds, and a control to show drift."""
 
 import functools
 import math
@@ -9,25 +9,23 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from vkkit.runtime.array import array, copy_in_shader, empty
-from vkkit.runtime.execute import context as stream
-from vkkit.runtime.execute import poison
+from vkkit.runtime.execute import context
 from vkkit.runtime.execute.commands import Command, Copy, Timestamp
 from vkkit.runtime.execute.program import Program
 from vkkit.runtime.kernel import shader
-from vkkit.runtime.vulkan import selection
+from vkkit.runtime.operators import array, copy_in_shader, empty
 from vkkit.runtime.vulkan.device import Device
 
 SAMPLE_SECONDS = 2e-3  # shorter work is repeated to fill this
-_MAX_COMMANDS = 600  # in a batch; each takes the host some microseconds to encode
-_WARMING_BATCH = 25e-3  # a GPU raises its clock for long submissions, not for many short ones
+_MAX_COMMANDS = 600  # in a sample; each takes the host some microseconds to encode
+_WARMING_SECONDS = 25e-3  # a GPU raises its clock for long submissions, not for many short ones
 _WARM_AT_LEAST, _WARM_AT_MOST = 0.6, 3.0  # seconds; a cold clock is steady too, at first
 _STEADY = 0.01
 _DRIFT = 0.03
 _RETRIES = 2
 
 
-class Batch:
+class Timer:
     """Commands repeated between timestamps. `restores` run before each repeat, outside the timing."""
 
     def __init__(
@@ -55,17 +53,17 @@ class Batch:
 class Clock:
     """Knows how long the control takes on a warm device."""
 
-    def __init__(self, control: Batch, heater: Batch | None) -> None:
-        self._control, self._heater = control, heater
+    def __init__(self, control: Timer, warm_up: Timer | None) -> None:
+        self._control, self._warm_up = control, warm_up
         self._level = math.nan
 
     def warm(self) -> None:
         """Keeps the device busy until the control is back at its level, or has settled at another."""
-        if self._heater is None or _within([self._control.sample(), self._level], _STEADY):
+        if self._warm_up is None or _within([self._control.sample(), self._level], _STEADY):
             return
         start, recent = time.perf_counter(), []
         while True:
-            self._heater.sample()
+            self._warm_up.sample()
             recent.append(self._control.sample())
             elapsed = time.perf_counter() - start
             if _within([*recent[-2:], self._level], _STEADY):
@@ -74,25 +72,25 @@ class Clock:
                 self._level = statistics.median(recent[-8:])
                 return
 
-    def rounds(self, batches: Sequence[Batch], count: int) -> Iterator[tuple[list[float], float]]:
-        """A sample of each batch, in a new order each time, and the control's time around them.
+    def rounds(self, timers: Sequence[Timer], count: int) -> Iterator[tuple[list[float], float]]:
+        """A sample of each timer, in a new order each time, and the control's time around them.
 
         A round in which the control drifted is made again. If that keeps happening, it stands, and the drift shows.
         """
         self.warm()
-        order, shuffle = list(range(len(batches))), random.Random(0).shuffle
-        retries = _RETRIES if self._heater else 0
+        order, shuffle = list(range(len(timers))), random.Random(0).shuffle
+        retries = _RETRIES if self._warm_up else 0
         while count:
             shuffle(order)
             before = self._control.sample()
-            samples = {index: batches[index].sample() for index in order}
+            samples = {index: timers[index].sample() for index in order}
             after = self._control.sample()
             if retries and not _within([before, after, self._level], _DRIFT):
                 retries -= 1
                 self.warm()
                 continue
             count -= 1
-            yield [samples[index] for index in range(len(batches))], (before + after) / 2
+            yield [samples[index] for index in range(len(timers))], (before + after) / 2
 
 
 def _within(times: Sequence[float], tolerance: float) -> bool:
@@ -106,10 +104,11 @@ def default_samples(device: Device) -> int:
 @functools.cache
 def clock(device: Device) -> Clock:
     groups, steps = (4, 512) if device.software else (1024, 8192)
-    with selection.using(device), poison.poisoned(False), stream.collecting(stream.Batch()) as issued:
+    issued = context.Collector()
+    with context.Block(device=device, guards=None, collector=issued):
         shader("tuning/control")(sink=empty(256 * groups), steps=steps, groups=groups)
-    heater = None if device.software else Batch(device, issued.commands, fill=_WARMING_BATCH)
-    return Clock(Batch(device, issued.commands, fill=SAMPLE_SECONDS / 4), heater)
+    warm_up = None if device.software else Timer(device, issued.commands, fill=_WARMING_SECONDS)
+    return Clock(Timer(device, issued.commands, fill=SAMPLE_SECONDS / 4), warm_up)
 
 
 @functools.cache
@@ -117,10 +116,10 @@ def copy_speed(device: Device) -> float:
     """Bytes read and written in a second by a large copy: the driver's or a shader's, whichever is faster."""
     words = 1 << (26 if device.kind == "discrete" else 22 if device.software else 24)
     noise = np.random.default_rng(0).bit_generator.random_raw(words // 2)  # a GPU may compress anything simpler
-    with selection.using(device), poison.poisoned(False):
+    with context.Block(device=device, guards=None):
         source, target = array(np.asarray(noise).view(np.uint32)), empty(words, np.uint32)
-        with stream.collecting(stream.Batch()) as issued:
+        with context.Block(collector=(issued := context.Collector())):
             copy_in_shader(source, target)
-    batches = [Batch(device, issued.commands), Batch(device, [Copy(source, target)])]
-    samples = [times for times, _ in clock(device).rounds(batches, default_samples(device))]
+    timers = [Timer(device, issued.commands), Timer(device, [Copy(source, target)])]
+    samples = [times for times, _ in clock(device).rounds(timers, default_samples(device))]
     return float(2 * source.nbytes / np.median(samples, axis=0).min())

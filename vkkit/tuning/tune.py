@@ -1,4 +1,4 @@
-"""The autotuner. Candidates are compiled and checked a heat at a time, and then timed in turn on a warm device."""
+"""The autotuner. It compiles and checks a few candidates at a time, and then times those in turn on a warm device."""
 
 import datetime
 import math
@@ -8,48 +8,29 @@ import time
 import uuid
 import warnings
 from collections import deque
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
-import vkkit
 from vkkit.errors import DeviceLostError, OutOfMemoryError
 from vkkit.framework.space import Grid
 from vkkit.framework.stage import Stage
 from vkkit.tuning import grid, identity, store, timing
+from vkkit.tuning.request import Request, require_positive, stage_keywords
 from vkkit.tuning.results import Config, Result, axes_of, config_key, config_text
 from vkkit.tuning.search import Search
 from vkkit.tuning.sweep import Sweep, sweeps_in
 from vkkit.tuning.workload import Candidate, Workload
+from vkkit.version import __version__
 
-# A heat's candidates hold their memory together. It closes at this many, after this long, or at this many bytes.
-HEAT_SIZE, HEAT_SECONDS = 16, 3.0
-HEAT_BYTES = {"discrete": 2 << 30, "other": 512 << 20}
+# Candidates that are timed together all hold their memory. There are at most so many, of so many bytes, and they
+# are gathered for at most so long.
+MAX_CANDIDATES, MAX_SECONDS = 16, 3.0
+MAX_BYTES = {"discrete": 2 << 30, "other": 512 << 20}
 _LEADERS, _LEADING = 8, 1.1  # at most so many, within this factor of the best, are timed again
 _FINAL_ROUNDS = 3  # times `samples`
 _SEARCH_SHARE = 0.85  # of a time budget; the rest is for the leaders
 _LISTED = 5000  # the largest grid that a sweep's header spells out
-
-
-@dataclass
-class Job:
-    """What stays the same when the explorer sweeps another grid."""
-
-    stage: Stage
-    args: Sequence[Any]
-    kwargs: Mapping[str, Any]
-    where: grid.Where | None = None
-    path: Path | None = None
-    budget: float | None = None
-    trials: int | None = None
-    samples: int | None = None
-    seed: int = 0
-    known: dict[tuple[str, str], list[Result]] = field(default_factory=dict)  # by identity and config, oldest first
-
-    def learn(self, sweep: Sweep) -> None:
-        for result in sweep.results:
-            self.known.setdefault((sweep.identity, config_key(result.config)), []).append(result)
 
 
 def _ignore(doing: str) -> None:
@@ -59,25 +40,25 @@ def _ignore(doing: str) -> None:
 class Tuner:
     """Fills in `sweep` when run. Setting `stopped`, from any thread, ends that after the round in flight."""
 
-    def __init__(self, job: Job, space: Grid | None, fixed: Mapping[str, Any] | None = None) -> None:
-        self._job, self.stopped = job, False
-        self._configs = grid.configs_of(job.stage, space, fixed, job.where)
-        self._stored = sweeps_in(job.path) if job.path and job.path.exists() else []
+    def __init__(self, request: Request, space: Grid | None, fixed: Mapping[str, Any] | None = None) -> None:
+        self._request, self.stopped = request, False
+        self._configs = grid.configs_of(request.stage, space, fixed, request.where)
+        self._stored = sweeps_in(request.path) if request.path and request.path.exists() else []
         for sweep in self._stored:
-            job.learn(sweep)
-        self._workload = Workload(job.stage, job.args, job.kwargs, hashing=True)
-        job.stage.resolve(self._workload.bound, fixed)  # a mistyped key is the call's fault, not a candidate's
-        self._samples = job.samples or timing.default_samples(self._workload.device)
+            request.learn(sweep.identity, sweep.results)
+        self._workload = Workload(request.stage, request.args, request.kwargs, hashing=True)
+        request.stage.resolve(self._workload.call, fixed)  # a mistyped key is the call's fault, not a candidate's
+        self._samples = request.samples or timing.default_samples(self._workload.device)
         self.sweep = Sweep(self._header())
-        self.sweep.job = job
-        self.total = min(len(self._configs), job.trials or len(self._configs))
-        self._writer = store.Writer(job.path, self.sweep.records)
+        self.sweep.request = request
+        self.total = min(len(self._configs), request.trials or len(self._configs))
+        self._writer = store.Writer(request.path, self.sweep.records)
         self._numbers = {config_key(config): number for number, config in enumerate(self._configs)}
         self._report: Callable[[str], None] = _ignore
 
     def _header(self) -> store.Record:
-        workload, stage, device = self._workload, self._job.stage, self._workload.device
-        problem, code, inputs = stage.problem(workload.bound), identity.code_hash(stage), workload.input_hash()
+        workload, stage, device = self._workload, self._request.stage, self._workload.device
+        problem, code, inputs = stage.problem(workload.call), identity.code_hash(stage), workload.input_hash()
         machine = {
             "name": device.name,
             "driver": device.driver,
@@ -91,7 +72,7 @@ class Tuner:
             "run": uuid.uuid4().hex[:8],
             "identity": identity.digest(stage.name, machine, code, inputs, workload.expected),
             "started": datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds"),
-            "vkkit": vkkit.__version__,
+            "vkkit": __version__,
             "stage": stage.name,
             "code": code,
             "checked": stage.checkable,
@@ -113,24 +94,25 @@ class Tuner:
         self._report, self._started = report, time.perf_counter()
         try:
             self._resume()
-            self.total = min(self.total + further * len(self.sweep.results), len(self._configs))
+            if further:
+                self.total = min(self.total + len(self.sweep.results), len(self._configs))
             self._explore()
             self._settle()
             if not self.stopped and _outcome(self.sweep) not in map(_outcome, self._stored[-1:]):
                 self._writer.flush()  # nothing new was measured, but load_sweep should give this sweep
         finally:
-            self._job.learn(self.sweep)
+            self._request.learn(self.sweep.identity, self.sweep.results)
             self._report = _ignore  # it refers back to this, and a cycle would hold the input on the device
         return self.sweep
 
     def _over(self, share: float = 1.0) -> bool:
-        budget = self._job.budget or math.inf
+        budget = self._request.budget or math.inf
         return self.stopped or (time.perf_counter() - self._started > share * budget and bool(self.sweep.results))
 
     def _resume(self) -> None:
         """Takes over the stored results whose configs still issue the very same work."""
         for config in self._configs:
-            earlier = self._job.known.get((self.sweep.identity, config_key(config)), [])
+            earlier = self._request.known.get((self.sweep.identity, config_key(config)), [])
             if earlier and not self.stopped:
                 self._report(f"looking up {config_text(config)}")
                 if found := _match(earlier, Candidate(self._workload, config, run=False).result):
@@ -140,8 +122,8 @@ class Tuner:
         results = self.sweep.results
         unfinished = [one.config for one in results if one.status == "ok" and len(one.times) < self._samples]
         queue, search = deque(unfinished), None
-        if self._job.budget or self.total < len(self._configs):
-            search = Search(self._configs, self.sweep.axes, self._job.seed)
+        if self._request.budget or self.total < len(self._configs):
+            search = Search(self._configs, self.sweep.axes, self._request.seed)
         else:
             done = {config_key(result.config) for result in results}
             queue += [config for config in self._configs if config_key(config) not in done]
@@ -151,23 +133,23 @@ class Tuner:
                 queue += [self._configs[index] for index in search.suggest(seen)[: max(self.total - len(seen), 0)]]
             if not queue:
                 break
-            self._time(self._heat(queue, _SEARCH_SHARE), self._samples)
+            self._time(self._check_some(queue, _SEARCH_SHARE), self._samples)
 
     def _settle(self) -> None:
-        """The fastest of many noisy times is partly luck, so the leaders meet again, until one of them stays ahead."""
+        """The fastest of many noisy times is partly luck, so the leaders are timed again, until one stays ahead."""
         while (ranking := self.sweep.ranking[:_LEADERS]) and not self._over():
             if len(ranking[0].times) >= _FINAL_ROUNDS * self._samples:
                 break
             close = [one for one in ranking if one.median <= _LEADING * ranking[0].median or one in ranking[:3]]
-            self._time(self._heat(deque(one.config for one in close), 1.0), _FINAL_ROUNDS * self._samples)
+            self._time(self._check_some(deque(one.config for one in close), 1.0), _FINAL_ROUNDS * self._samples)
 
-    def _heat(self, queue: deque[Config], share: float) -> dict[int, timing.Batch]:
+    def _check_some(self, queue: deque[Config], share: float) -> dict[int, timing.Timer]:
         """Compiles and checks the next candidates. Those that pass are ready to be timed."""
-        room = HEAT_BYTES.get(self._workload.device.kind, HEAT_BYTES["other"])
+        room = MAX_BYTES.get(self._workload.device.kind, MAX_BYTES["other"])
         passed: dict[int, Candidate] = {}
         noted = {config_key(result.config): result for result in self.sweep.results}
-        closes = time.perf_counter() + HEAT_SECONDS
-        while queue and len(passed) < HEAT_SIZE and not self.stopped:
+        closes = time.perf_counter() + MAX_SECONDS
+        while queue and len(passed) < MAX_CANDIDATES and not self.stopped:
             self._report(f"checking {config_text(queue[0])}")
             candidate = Candidate(self._workload, queue[0])
             result, error, candidate.error = candidate.result, type(candidate.error), None
@@ -182,18 +164,18 @@ class Tuner:
             if result.status == "ok":
                 passed[self._numbers[key]] = candidate
                 room -= candidate.footprint
-            late = time.perf_counter() > closes and key not in noted  # leaders should meet in one heat
-            spent = time.perf_counter() - self._started > share * (self._job.budget or math.inf)
+            late = time.perf_counter() > closes and key not in noted  # the leaders should be timed together
+            spent = time.perf_counter() - self._started > share * (self._request.budget or math.inf)
             if spent or ((late or room < 0) and len(passed) > 1):
                 break
-        return {number: candidate.batch() for number, candidate in passed.items()}
+        return {number: candidate.timer() for number, candidate in passed.items()}
 
-    def _time(self, heat: dict[int, timing.Batch], rounds: int) -> None:
-        if not heat:
+    def _time(self, timers: dict[int, timing.Timer], rounds: int) -> None:
+        if not timers:
             return
-        self._report(f"timing {len(heat)} configs")
-        for samples, control in timing.clock(self._workload.device).rounds(list(heat.values()), rounds):
-            times = [[number, _rounded(seconds)] for number, seconds in zip(heat, samples, strict=True)]
+        self._report(f"timing {len(timers)} configs")
+        for samples, control in timing.clock(self._workload.device).rounds(list(timers.values()), rounds):
+            times = [[number, _rounded(seconds)] for number, seconds in zip(timers, samples, strict=True)]
             self._add("round", control=_rounded(control), times=times)
             self._writer.flush()
             if self._over():
@@ -237,27 +219,6 @@ def _outcome(sweep: Sweep) -> tuple[Any, ...]:
     return sweep.identity, sweep.size, results
 
 
-def require_positive(name: str, value: Any, kind: type = numbers.Integral) -> None:
-    if value is not None and not isinstance(value, kind):
-        raise TypeError(f"{name} is a {'whole ' * (kind is numbers.Integral)}number; got {value!r}.")
-    if value is not None and not value > 0:  # type: ignore[operator]
-        raise ValueError(f"{name} must be more than 0; got {value}.")
-
-
-def stage_keywords(
-    stage: Stage, args: Sequence[Any], kwargs: Mapping[str, Any], arguments: Mapping[str, Any] | None, **own: Any
-) -> dict[str, Any]:
-    """The keywords that go to the stage. One of the caller's `own` that may have been meant for it is refused."""
-    keywords = {**kwargs, **(arguments or {})}
-    for name in list(stage.__signature__.parameters)[len(args) :]:
-        if own.get(name) is not None and name not in keywords:
-            raise TypeError(
-                f"'{name}' is both an argument of {stage.name} and a keyword of the tuner. "
-                f"Give the stage's by position, or as arguments={{'{name}': ...}}."
-            )
-    return keywords
-
-
 def tune(
     stage: Stage,
     /,
@@ -296,7 +257,7 @@ def tune(
     if not stage.checkable:
         warnings.warn(f"{stage.name} has no reference= or check=, so a wrong config could win.", stacklevel=2)
     path = None if store is None else Path(store).expanduser().resolve()
-    tuner = Tuner(Job(stage, args, keywords, where, path, budget, trials, samples, seed or 0), space, config)
+    tuner = Tuner(Request(stage, args, keywords, where, path, budget, trials, samples, seed or 0), space, config)
     hidden = None if progress is None else not progress
     with tqdm(desc=stage.name, total=tuner.total, unit="config", leave=False, disable=hidden) as bar:
 
@@ -308,7 +269,8 @@ def tune(
             tuner.run(report)
         except (KeyboardInterrupt, DeviceLostError) as error:
             error.sweep = tuner.sweep  # type: ignore[union-attr]
-            error.add_note("The results so far are in sys.last_value.sweep" + f", and in {store}" * bool(store) + ".")
+            stored = f", and in {store}" if store else ""
+            error.add_note(f"The results so far are in sys.last_value.sweep{stored}.")
             raise
         bar.total = bar.n  # a notebook's bar that closes short of its total stays behind, in red
     return tuner.sweep

@@ -1,72 +1,67 @@
 """A stage and its input: runs one config on private copies, from poisoned outputs, and checks the result."""
 
+import dataclasses
 import functools
 import math
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from copy import deepcopy
 from inspect import BoundArguments
 from typing import Any
 
 import numpy as np
 
 from vkkit.errors import OutOfMemoryError, UnsupportedError
-from vkkit.framework import checking
-from vkkit.framework.stage import Stage, arrays_in
-from vkkit.runtime.array import Array
-from vkkit.runtime.execute import context as stream
-from vkkit.runtime.execute import poison
-from vkkit.runtime.execute.commands import Command, Copy, Fill
-from vkkit.runtime.execute.program import Program, flatten, written_by
-from vkkit.runtime.vulkan import selection
+from vkkit.framework import checking, trees
+from vkkit.framework.stage import Stage
+from vkkit.runtime.array import Array, as_bytes
+from vkkit.runtime.execute import context, poison, selection, stream, transfer
+from vkkit.runtime.execute.commands import Command, Copy, Fill, Reset
+from vkkit.runtime.execute.program import Program, expanded, start_untraced, unnested, written_by
+from vkkit.runtime.operators import whole
 from vkkit.runtime.vulkan.memory import Storage
 from vkkit.tuning import identity
 from vkkit.tuning.results import Result
-from vkkit.tuning.timing import Batch
+from vkkit.tuning.timing import Timer
 
 _ARRAYS = (Array, np.ndarray)
 _WORTH_REMEMBERING = 1 << 20  # bytes of output past which matching a checked one beats checking afresh
 
 
-def _mapped(function: Callable[[Array], Array], value: Any) -> Any:
-    if isinstance(value, Array):
-        return function(value)
-    if isinstance(value, tuple):
-        parts = [_mapped(function, part) for part in value]
-        return value._make(parts) if hasattr(value, "_make") else tuple(parts)
-    return {key: _mapped(function, part) for key, part in value.items()} if isinstance(value, dict) else value
+def _same_bits(a: Any, b: Any) -> bool:
+    (these, structure), (those, other_structure) = trees.flatten(a), trees.flatten(b)
+    return structure == other_structure and all(
+        isinstance(x, np.ndarray)
+        and isinstance(y, np.ndarray)
+        and (x.shape, x.dtype) == (y.shape, y.dtype)
+        and np.array_equal(as_bytes(x), as_bytes(y))
+        for x, y in zip(these, those, strict=True)
+    )
 
 
-def _same(a: Any, b: Any) -> bool:
-    if isinstance(a, tuple) and isinstance(b, tuple):
-        return len(a) == len(b) and all(map(_same, a, b))
-    if not (isinstance(a, np.ndarray) and isinstance(b, np.ndarray) and (a.shape, a.dtype) == (b.shape, b.dtype)):
-        return False
-    return np.array_equal(a.reshape(-1).view(np.uint8), b.reshape(-1).view(np.uint8))
+def _leading(value: Any) -> list[Any]:
+    """The arrays that tell an argument's size. A scene, or any other record of arrays, goes by its first."""
+    arrays = trees.leaves(value, _ARRAYS)
+    return arrays[:1] if hasattr(value, "_fields") or dataclasses.is_dataclass(value) else arrays
 
 
 def _describe(value: Any) -> str:
     if isinstance(value, _ARRAYS):
         return f"{value.dtype}{list(value.shape)}"
-    if hasattr(value, "_fields"):  # a scene or the like, whose first array tells its size
-        return f"({_describe(value[0])}, ...)"
-    if isinstance(value, tuple | dict):
-        return f"({', '.join(map(_describe, _parts(value)))})"
-    return repr(value) if isinstance(value, int | float | str | np.generic | None) else type(value).__name__
+    if not trees.parts(value):
+        return repr(value) if isinstance(value, int | float | str | np.generic | None) else type(value).__name__
+    if hasattr(value, "_fields") or dataclasses.is_dataclass(value):
+        return f"({_describe(_leading(value)[0])}, ...)" if _leading(value) else type(value).__name__
+    return f"({', '.join(map(_describe, trees.leaves(value)))})"
 
 
-def _parts(value: Any) -> Iterable[Any]:
-    return value.values() if isinstance(value, dict) else value if isinstance(value, tuple) else ()
-
-
-def _bytes(value: Any) -> int:
+def _bytes(tree: Any) -> int:
     """NumPy arrays count too: a kernel uploads them itself."""
-    return int(value.size * value.dtype.itemsize if isinstance(value, _ARRAYS) else sum(map(_bytes, _parts(value))))
+    return sum(int(array.size) * array.dtype.itemsize for array in trees.leaves(tree, _ARRAYS))
 
 
-def _items(value: Any) -> int:
-    """Of the largest array. A row of up to four numbers is one point, and a scene goes by its first array."""
-    if isinstance(value, _ARRAYS):
-        return math.prod(value.shape[:-1] if value.ndim > 1 and value.shape[-1] <= 4 else value.shape)
-    return max(map(_items, value[:1] if hasattr(value, "_fields") else _parts(value)), default=0)
+def _items(array: Any) -> int:
+    """A row of up to four numbers is one point."""
+    return math.prod(array.shape[:-1] if array.ndim > 1 and array.shape[-1] <= 4 else array.shape)
 
 
 class Workload:
@@ -74,19 +69,18 @@ class Workload:
 
     def __init__(self, stage: Stage, args: Sequence[Any], kwargs: Mapping[str, Any], hashing: bool = False) -> None:
         stream.before_readback("Timing or checking a stage", "Do it outside the block.")
-        self.stage, self.bound = stage, stage.bind(*args, **kwargs)
-        self.device = stage.device(self.bound)
-        self._arrays = list(arrays_in(self.bound.arguments))
+        self.stage, self.call = stage, stage.bind(*args, **kwargs)
+        self.device = stage.device(self.call)
+        self._arrays = trees.leaves(self.call.arguments, Array)
         counts = [array.device_count for array in self._arrays if array.device_count is not None]
-        by_size = sorted([*self._arrays, *counts], key=lambda array: array.nbytes)
-        self.inputs = {array.storage: array.with_count(None) for array in by_size}  # the largest view of each
+        self.inputs = {array.storage: whole(array) for array in (*self._arrays, *counts)}
         self._contents = [array.numpy() for array in self.inputs.values()]
         self._accepted: Any = None
-        self.work_hash = identity.WorkHash() if hashing else lambda batch, inputs, output: ""
-        self.input_bytes = _bytes(self.bound.arguments)
-        self.items = _items(self.bound.arguments)
+        self.work_hash = identity.WorkHash() if hashing else lambda commands, inputs, output: ""
+        self.input_bytes = _bytes(self.call.arguments)
+        self.items = max((_items(one) for value in self.call.arguments.values() for one in _leading(value)), default=0)
         try:
-            self.expected, self._host_arguments = stage.expected(self.bound)
+            self.expected, self._host_arguments = stage.expected(self.call)
         except Exception as error:
             refusal = Candidate(self, None, run=False).error
             if isinstance(refusal, TypeError | ValueError):  # a stage explains a bad argument better than NumPy does
@@ -100,8 +94,8 @@ class Workload:
     def description(self) -> str:
         """The arguments that are not at their defaults."""
         parts: list[str] = []
-        for name, value in self.bound.arguments.items():
-            parameter = self.bound.signature.parameters[name]
+        for name, value in self.call.arguments.items():
+            parameter = self.call.signature.parameters[name]
             if parameter.kind is parameter.VAR_POSITIONAL:
                 parts += map(_describe, value)
             elif parameter.kind is parameter.VAR_KEYWORD:
@@ -111,17 +105,17 @@ class Workload:
         return ", ".join(parts)
 
     def input_hash(self) -> str:
-        return identity.digest(dict(self.bound.arguments), [array.full_shape for array in self._arrays])
+        return identity.digest(dict(self.call.arguments), [array.full_shape for array in self._arrays])
 
     def verify(self, output: Any, size: int) -> None:
-        if self.stage.checkable and not _same(output, self._accepted):
+        if self.stage.checkable and not _same_bits(output, self._accepted):
             self.stage.verify(output, self.expected, self._host_arguments)
             self._accepted = output if size > _WORTH_REMEMBERING else None
 
     def repair(self) -> None:
         """A shader that wrote out of bounds may have hit the inputs."""
         for array, contents in zip(self.inputs.values(), self._contents, strict=True):
-            array.write(contents)
+            transfer.upload(as_bytes(contents), array.storage)
 
 
 class Candidate:
@@ -137,18 +131,18 @@ class Candidate:
         self.result = Result(dict(config) if isinstance(config, Mapping) else {}, "ok", items=workload.items)
         self.error: Exception | None = None
         self.commands: list[Command] = []
-        self._copies: dict[Storage, Copy] = {}  # each fills an array with what it must hold at the start
+        self._restores: dict[Storage, Command] = {}  # each fills its array with what that must hold at the start
         issued = False
         try:
-            with selection.using(workload.device), poison.poisoned():
-                batch, output = self._issue(config)
+            with selection.using(workload.device), poison.Guards():
+                collector, output = self._issue(config)
                 issued = True
                 if not run:
                     return
-                self._run(batch, output)
+                self._run(collector, output)
             size = _bytes(output)
             self.result.bytes = workload.input_bytes + size
-            workload.verify(checking.to_host(output), size)
+            workload.verify(trees.to_host(output), size)
             if timed and not self.commands and not self._trivial(output):
                 raise ValueError(f"{workload.stage.name} gave the device no work, and only the device's is timed.")
         except Exception as error:
@@ -162,43 +156,44 @@ class Candidate:
                 self.result.status, self.result.reason = "unsupported", str(error)
             else:
                 self.result.status, self.result.reason = "failed", f"{type(error).__name__}: {error}"
-            self._copies = {}
+            self._restores = {}
 
-    def _issue(self, config: Mapping[str, Any] | None) -> tuple[stream.Batch, Any]:
-        stage, given = self._workload.stage, self._workload.bound
-        self.result.resolved = stage.resolve(given, config)
-        self._copies = {storage: Copy(array, array.copy()) for storage, array in self._workload.inputs.items()}
-        bound = BoundArguments(given.signature, _mapped(self._private, given.arguments))
-        with stream.collecting(stream.Batch(recorded=True)) as batch:
-            output = stage.run(bound, config)
-        self.result.shaders = self._workload.work_hash(batch, self._targets(), output)
-        return batch, output
+    def _issue(self, config: Mapping[str, Any] | None) -> tuple[context.Collector, Any]:
+        workload, given = self._workload, self._workload.call
+        self.result.resolved = workload.stage.resolve(given, config)
+        copies: dict[Any, Any] = {storage: array.copy() for storage, array in workload.inputs.items()}
+        self._restores = {copies[one].storage: Copy(array, copies[one]) for one, array in workload.inputs.items()}
+        private = {
+            name: trees.map_leaves(lambda array: deepcopy(array, copies), value, _ARRAYS)
+            for name, value in given.arguments.items()
+        }
+        collector = context.Collector(readbacks=True)
+        with context.Block(collector=collector):
+            output = workload.stage.run(BoundArguments(given.signature, private), config)
+        self.result.shaders = workload.work_hash(collector.commands, self._restores.keys(), output)
+        return collector, output
 
     def _trivial(self, output: Any) -> bool:
         """Whether no work was needed: an array is empty, or the inputs are the answer."""
-        outputs = list(arrays_in(output))
+        outputs = trees.leaves(output, Array)
         if not all(array.nbytes for array in (*outputs, *self._workload.inputs.values())):
             return True
-        return bool(outputs) and all(array.storage in self._targets() for array in outputs)
+        return bool(outputs) and all(array.storage in self._restores for array in outputs)
 
-    def _private(self, array: Array) -> Array:
-        copy = Array(self._copies[array.storage].writes["target"].storage, array.full_shape, array.dtype)
-        copy.bound = array.bound
-        return copy if array.device_count is None else copy.with_count(self._private(array.device_count))
-
-    def _targets(self) -> dict[Storage, Copy]:
-        return {copy.writes["target"].storage: copy for copy in self._copies.values()}
-
-    def _run(self, batch: stream.Batch, output: Any) -> None:
-        written = written_by(batch.commands)
-        for upload in batch.uploads:
-            if upload.storage in written:
-                self._copies[upload.storage] = Copy(upload.copy(), upload)
+    def _run(self, collector: context.Collector, output: Any) -> None:
+        stream.keep_initial_contents(collector)
+        done, waiting = collector.commands[: collector.started], collector.commands[collector.started :]
         # An output that the stage keeps between calls would still hold the last candidate's answer.
-        outputs = written - written_by(batch.commands[: batch.started]) - self._targets().keys()
-        stale = [Fill(array, poison.POISON) for array in arrays_in(output) if array.storage in outputs]
-        Program(self._workload.device, [*stale, *batch.commands[batch.started :]]).run()
-        self.commands = flatten(batch.commands)  # by now, scratch has grown to the size that it needs
+        outputs = written_by(waiting) - written_by(done) - self._restores.keys()
+        outputs -= {one.target.storage for one in done if isinstance(one, Reset)}
+        stale = [Fill(array, poison.POISON) for array in trees.leaves(output, Array) if array.storage in outputs]
+        Program(self._workload.device, [*stale, *waiting]).run()
+        for command in unnested(collector.commands):  # by now, scratch has grown to the size that it needs
+            if isinstance(command, Reset) and not command.zeroed:  # like an upload, it is not timed
+                for copy in expanded([command]):
+                    self._restores[command.target.storage] = copy
+            else:
+                self.commands += expanded([command])
 
     @property
     def footprint(self) -> int:
@@ -206,7 +201,7 @@ class Candidate:
         used = [one for command in self.commands for one in (*command.reads.values(), *command.writes.values())]
         return sum({one.storage: getattr(one, "nbytes", 0) for one in used}.values())
 
-    def batch(self) -> Batch:
+    def timer(self) -> Timer:
         device, written = self._workload.device, written_by(self.commands)
-        device.queue.submit(list(self._copies.values()))
-        return Batch(device, self.commands, [copy for storage, copy in self._targets().items() if storage in written])
+        start_untraced(device, *self._restores.values())
+        return Timer(device, self.commands, [copy for storage, copy in self._restores.items() if storage in written])

@@ -4,7 +4,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from numpy.lib.recfunctions import structured_to_unstructured
 
-from vkkit.tuning.check import poisoned
+from vkkit.runtime.execute.poison import holds_poison
 from vkkit.views.style import BLUE
 
 _BARS, _POINTS, _PIXELS = 48, 20_000, 1024  # the most that are drawn; an image has so many each way
@@ -16,7 +16,7 @@ def plottable(values: np.ndarray) -> np.ndarray:
         values = structured_to_unstructured(values)[..., 0]
     with np.errstate(invalid="ignore"):
         floats = (np.abs(values) if values.dtype.kind == "c" else values).astype(np.float64)
-        return np.where(poisoned(values) | ~(np.abs(floats) < 1e300), np.nan, floats)
+        return np.where(holds_poison(values) | ~(np.abs(floats) < 1e300), np.nan, floats)
 
 
 def is_image(shape: tuple[int, ...]) -> bool:

@@ -19,7 +19,6 @@ layout(push_constant) uniform Arguments {
     Kept kept;
     State state;
     Count count;
-    Count mask_count;
     uint capacity;
 };
 
@@ -32,7 +31,7 @@ uint tile_total(uint tile) {
 }
 
 void main() {
-    uint tile = claim_tile(state), n = live_length(mask_count, live_length(count, capacity));
+    uint tile = claim_tile(state), n = live_length(count, capacity);
     if (tile > 0u && tile * TILE >= n) return;
 
     // A subgroup owns a run of the tile, in rows of one element a lane. Bit i of `keep` is this lane's mask in row i.

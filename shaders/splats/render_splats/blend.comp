@@ -41,13 +41,13 @@ shared vec4 staged_u[SUBGROUPS][SUBGROUP_SIZE]; // du/dx, du/dy, u at the corner
 shared vec2 staged_v[SUBGROUPS][SUBGROUP_SIZE]; // dv/dx, v at the corner
 shared vec4 staged_color[SUBGROUPS][SUBGROUP_SIZE]; // and depth
 
-// `light` is the transmittance, and goes on falling after a pixel has stopped. `light_left` stops with it.
+// `transmittance` goes on falling after a pixel has stopped. `final_transmittance` stops with it.
 vec4 sums[PIXELS];
-float light[PIXELS], light_left[PIXELS];
+float transmittance[PIXELS], final_transmittance[PIXELS];
 
 // Orders the subgroup's use of shared memory. lavapipe takes subgroupBarrier() for a barrier of the workgroup,
 // and abandons the subgroups that outlast another. Its lanes run in lockstep, so it needs none.
-void meet() {
+void subgroup_barrier() {
     if (lockstep) subgroupMemoryBarrierShared();
     else subgroupBarrier();
 }
@@ -82,7 +82,7 @@ void enqueue(inout uvec2 range, uint wanted) {
         range.x += rows * SUBGROUP_SIZE;
         read_overlaps(range);
     }
-    meet();
+    subgroup_barrier();
 }
 
 const Projected NOTHING = Projected(vec2(0.0), vec3(1.0), 2.0 * LOG_FAINTEST, vec3(0.0), 0.0);
@@ -116,7 +116,7 @@ uint stage(Projected splat, vec2 corner) {
     uvec4 votes = subgroupBallot(shows);
     uint total = count_lanes(LANES_OF(votes)), before = subgroupBallotExclusiveBitCount(votes);
     uint slot = shows ? before : total + gl_SubgroupInvocationID - before;
-    meet(); // the last blend has read its splats, and the last fetch its part of the queue
+    subgroup_barrier(); // the last blend has read its splats, and the last fetch its part of the queue
     staged_u[gl_SubgroupID][slot] = vec4(splat.axes.xy, dot(splat.axes.xy, d), (shows ? splat : NOTHING).log_opacity);
     staged_v[gl_SubgroupID][slot] = vec2(splat.axes.z, splat.axes.z * d.x);
     staged_color[gl_SubgroupID][slot] = vec4(splat.color, splat.depth);
@@ -130,25 +130,25 @@ void blend(uint slot) {
         vec2 at = vec2(place_of(pixel, gl_SubgroupInvocationID));
         float u = fma(us.y, at.y, fma(us.x, at.x, us.z)), v = fma(vs.x, at.x, vs.y);
         float power = fma(-u, u, fma(-v, v, us.w));
-        float weight = light[pixel] * min(exp2(power), MAX_ALPHA);
+        float weight = transmittance[pixel] * min(exp2(power), MAX_ALPHA);
         bool shows = power >= LOG_FAINTEST;
-        if (shows) light[pixel] -= weight;
-        if (shows && light[pixel] > OPAQUE) {
+        if (shows) transmittance[pixel] -= weight;
+        if (shows && transmittance[pixel] > OPAQUE) {
             sums[pixel] += weight * color_and_depth;
-            light_left[pixel] = light[pixel];
+            final_transmittance[pixel] = transmittance[pixel];
         }
     }
 }
 
 void write_pixel(uvec2 corner, uint pixel) {
     uvec2 at = corner + place_of(pixel, gl_SubgroupInvocationID);
-    float covered = 1.0 - light_left[pixel];
+    float covered = 1.0 - final_transmittance[pixel];
     if (at.x < width && at.y < height) {
         alpha.at[at.y * width + at.x] = covered;
         depth.at[at.y * width + at.x] = covered > 0.0 ? sums[pixel].w / covered : 0.0;
     }
     // The lanes trade channels, so that neighbours write neighbouring floats.
-    vec3 rgb = sums[pixel].rgb + light_left[pixel] * background.at[0];
+    vec3 rgb = sums[pixel].rgb + final_transmittance[pixel] * background.at[0];
     [[unroll]] for (uint part = 0u; part < 3u; part++) {
         uint nth = part * SUBGROUP_SIZE + gl_SubgroupInvocationID, channel = nth % 3u;
         vec3 theirs = subgroupShuffle(rgb, nth / 3u);
@@ -170,8 +170,9 @@ void main() {
 
     [[unroll]] for (uint pixel = 0u; pixel < PIXELS; pixel++) {
         sums[pixel] = vec4(0.0);
-        light[pixel] = float(all(lessThan(corner + place_of(pixel, gl_SubgroupInvocationID), uvec2(width, height))));
-        light_left[pixel] = 1.0;
+        uvec2 at = corner + place_of(pixel, gl_SubgroupInvocationID);
+        transmittance[pixel] = float(all(lessThan(at, uvec2(width, height))));
+        final_transmittance[pixel] = 1.0;
     }
 
     // Each round starts to fetch the next splats before it blends those in hand.
@@ -184,7 +185,7 @@ void main() {
             [[unroll]] for (uint i = 0u; i < UNROLL; i++) blend(slot + i);
         }
         float most = 0.0;
-        [[unroll]] for (uint pixel = 0u; pixel < PIXELS; pixel++) most = max(most, light[pixel]);
+        [[unroll]] for (uint pixel = 0u; pixel < PIXELS; pixel++) most = max(most, transmittance[pixel]);
         if (!more || subgroupAll(most <= OPAQUE)) break;
         staged = stage(coming, vec2(corner));
     }

@@ -29,7 +29,7 @@ def skip_unless_offered(config):
     if config["variant"] == "coopmat" and not shapes:
         pytest.skip("no cooperative matrices")
     if config.get("packed") and not (
-        device.family in ("nvidia", "software") and shapes[0].m ** 2 == 8 * device.subgroup_size
+        device.vendor in ("nvidia", "software") and shapes[0].m ** 2 == 8 * device.subgroup_size
     ):
         pytest.skip("lanes do not hold eight elements of a fragment")
 
@@ -126,8 +126,8 @@ def test_defaults(rng, device, dtype):
 
 def test_a_variant_that_is_asked_for_still_fits_the_shape():
     def tile_m(m):
-        bound = vkkit.matmul.bind(np.ones((m, 8), np.float16), np.ones((8, 2048), np.float16))
-        return vkkit.matmul.resolve(bound, {"variant": "tiled"})["tile_m"]
+        call = vkkit.matmul.bind(np.ones((m, 8), np.float16), np.ones((8, 2048), np.float16))
+        return vkkit.matmul.resolve(call, {"variant": "tiled"})["tile_m"]
 
     assert tile_m(1) <= 16 < tile_m(2048)
 

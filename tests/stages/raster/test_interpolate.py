@@ -62,5 +62,7 @@ def test_bad_arguments(raster):
         vkkit.interpolate(FLOOR, raster.packed())
     with pytest.raises(ValueError, match="for B views"):
         vkkit.interpolate(np.ones((2, 4, 3)), raster)
-    with pytest.raises(ValueError, match="2 were drawn"):
+    with pytest.raises(
+        ValueError, match=r"were drawn and those given differ in length, with the shapes \(2, 3\) and \(1, 3\)"
+    ):
         vkkit.interpolate(FLOOR, raster, QUAD[:1])

@@ -352,8 +352,8 @@ def test_tuning_both_variants(rng):
     ("image", "value"), [("triangle", -1), ("triangle", 0), ("triangle", 1), ("weights", 0.01), ("depth", 0.5001)]
 )
 def test_the_check_sees_one_wrong_pixel(image, value):
-    bound = vkkit.rasterize.bind(clip(CORNERS), [[0, 1, 2], [2, 1, 3], [0, 1, 2]], (32, 32))
-    expected, arguments = vkkit.rasterize.expected(bound)
+    call = vkkit.rasterize.bind(clip(CORNERS), [[0, 1, 2], [2, 1, 3], [0, 1, 2]], (32, 32))
+    expected, arguments = vkkit.rasterize.expected(call)
     wrong = expected._replace(**{image: getattr(expected, image).copy()})
     getattr(wrong, image)[5, 7] = value
     with pytest.raises(Mismatch, match=rf"{image}\[5, 7"):

@@ -36,19 +36,21 @@ def test_integer_masks_keep_what_is_not_zero(dtype):
 
 def test_the_count_stays_on_the_device(rng):
     values = rng.integers(0, 100, 3000, np.uint32)
-    x, mask = with_device_length(values), vkkit.array(np.ones(3700, bool))
+    x, mask = with_device_length(values), vkkit.array(np.ones(3000, bool))
     with vkkit.record() as pipeline:
         kept = vkkit.compact(x, mask)
         total = vkkit.reduce(kept)
-    assert (kept.capacity, kept.shape, int(kept.count)) == (3700, (3000,), 3000)
-    mask.write(np.arange(3700) % 3 == 0)
+    assert (kept.capacity, kept.shape, int(kept.count)) == (3000, (3000,), 3000)
+    mask.write(np.arange(3000) % 3 == 0)
     pipeline.run()
     assert np.array_equal(kept, values[::3])
     assert int(total) == values[::3].sum()
 
 
 def test_refusals():
-    with pytest.raises(ValueError, match=r"\(2,\) does not fit x of shape \(3,\)"):
+    with pytest.raises(ValueError, match=r"x and the mask differ in length, with the shapes \(3,\) and \(2,\)"):
         vkkit.compact([1, 2, 3], [True, False])
+    with pytest.raises(ValueError, match=r"\(1, 2\) does not fit x of shape \(1, 3\)"):
+        vkkit.compact([[1, 2, 3]], [[True, False]])
     with pytest.raises(TypeError, match="bools or integers"):
         vkkit.compact([1, 2], [0.5, 0.0])

@@ -87,8 +87,8 @@ def test_dotted_keys_reach_the_sort(rng):
 
 @pytest.mark.parametrize("fault", ["swap", "drop", "key"])
 def test_the_check_notices(rng, fault):
-    bound = vkkit.depth_sort.bind(cloud(rng, 500), LOOKING_ALONG_Z, 8)
-    (indices, keys), arguments = vkkit.depth_sort.expected(bound)
+    call = vkkit.depth_sort.bind(cloud(rng, 500), LOOKING_ALONG_Z, 8)
+    (indices, keys), arguments = vkkit.depth_sort.expected(call)
     vkkit.depth_sort.verify((indices, keys), None, arguments)
     if fault == "swap":
         indices[-2:] = indices[-2:][::-1].copy()

@@ -193,5 +193,5 @@ def test_keys_and_values_must_match():
         7,
     ]
     for more in keys, np.uint32([4, 3, 2, 1]):
-        with pytest.raises(ValueError, match="fewer values than keys"):
+        with pytest.raises(ValueError, match="keys and values differ in length on the device"):
             vkkit.sort_pairs(more, with_device_length(np.uint32([7, 8]), spare=2)).values.numpy()

@@ -8,7 +8,8 @@ from PIL import Image
 
 import vkkit
 from vkkit import Camera, Splats, render_splats
-from vkkit.framework.checking import Mismatch, to_host
+from vkkit.framework.checking import Mismatch
+from vkkit.framework.trees import to_host
 from vkkit.scene.splats import SH_C0
 from vkkit.stages.splats import render_splats as module
 

@@ -1,11 +1,12 @@
 """GLSL text with its includes spliced in, and a map from each line back to where it was written."""
 
-import os
 import re
 from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
+
+from vkkit.runtime.watch import Files
 
 _PACKAGE = Path(__file__).resolve().parents[2]
 # A wheel carries the shaders inside the package; a checkout has them beside it.
@@ -23,20 +24,12 @@ def shipped(name: str) -> Path:
     raise FileNotFoundError(f"vkkit has no shader {name}. For a file of your own, use vkkit.kernel(path).")
 
 
-def _stamp(path: str) -> tuple[int, int, int] | None:
-    try:
-        status = os.stat(path)
-    except OSError:
-        return None
-    return status.st_mtime_ns, status.st_ctime_ns, status.st_size
-
-
 class Source:
     """One reading of a shader. Includes are looked for beside the including file, then among vkkit's shaders."""
 
     def __init__(self, origin: str | Path, label: str, folder: Path) -> None:
         self.lines: list[tuple[str, int, str]] = []  # file, line number, code without comments
-        self._stamps: dict[str, tuple[int, int, int] | None] = {}
+        self.files = Files()
         self._once: set[Path] = set()
         if isinstance(origin, Path):
             self._splice(self._read(origin), label, folder, (origin,))
@@ -48,9 +41,6 @@ class Source:
         self._words = set(re.findall(r"\w+", self.text))
         self._constants = set(re.findall(r"\bconstant_id\b[^;)]*\)[^;=]*?(\w+)\s*=", self.text))
         self._macros = set(re.findall(r"\w+", " ".join(re.findall(r"#\s*(?:define\s+\w+|(?:el)?if.*)", self.text))))
-
-    def changed(self) -> bool:
-        return any(_stamp(path) != stamp for path, stamp in self._stamps.items())
 
     def mentions(self, name: str) -> bool:
         return name in self._words
@@ -69,13 +59,15 @@ class Source:
         written = default[1] if default else ""
         if isinstance(value, bool | np.bool_):
             # `#ifndef X`, `#define X 0` only gives X a default. Any other such test asks whether it is on.
-            tests = r"ifdef|if.*defined|elif.*defined" + "|ifndef" * (not written)
+            tests = "ifdef|if.*defined|elif.*defined" + ("" if written else "|ifndef")
             if not value and re.search(rf"#\s*(?:{tests})[\s(]+{name}\b", self.text):
                 return None
             return str(bool(value)).lower() if written in ("true", "false") else str(int(value))
         if isinstance(value, int | np.integer) and re.fullmatch(r"[+-]?(\d+\.|\.\d|\d+e)[\d.e+-]*f?", written):
             return str(float(value))
-        return str(value) + "u" * bool(isinstance(value, int | np.integer) and re.fullmatch(r"\d+[uU]", written))
+        if isinstance(value, int | np.integer) and re.fullmatch(r"\d+[uU]", written):
+            return f"{value}u"
+        return str(value)
 
     def without_defaults(self, defines: Mapping[str, str | None]) -> str:
         """The text less its own `#define`s of these names, which would clash with the ones that are passed in."""
@@ -86,7 +78,7 @@ class Source:
         return re.sub(pattern, lambda match: "\n" * match[0].count("\n"), self.text, flags=re.MULTILINE)
 
     def _read(self, path: Path) -> str:
-        self._stamps[str(path)] = _stamp(str(path))
+        self.files.add(path)
         return path.read_text(encoding="utf-8-sig", errors="replace")
 
     def _splice(self, text: str, label: str, folder: Path, parents: tuple[Path, ...]) -> None:
@@ -101,7 +93,7 @@ class Source:
                 continue
             beside, ours = (folder / include[1]).resolve(), SHADERS / include[1]
             if not beside.is_file() and not (parents and parents[-1].is_relative_to(SHADERS)):
-                self._stamps[str(beside)] = None  # if it appears, it takes over
+                self.files.add(beside)  # if it appears, it takes over
             path = beside if beside.is_file() else ours
             if not path.is_file():
                 # Left to the compiler, since the line may be in a branch that is switched off.

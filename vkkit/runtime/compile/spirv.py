@@ -20,6 +20,7 @@ _BOOL, _INT, _FLOAT, _VECTOR, _MATRIX, _IMAGE, _SAMPLED_IMAGE = 20, 21, 22, 23, 
 _ARRAY, _RUNTIME_ARRAY, _STRUCT, _POINTER, _FUNCTION = 28, 29, 30, 32, 54
 _TRUE, _FALSE, _SCALAR, _COMPOSITE, _CONSTANT_OP = (41, 48), (42, 49), (43, 50), (44, 51), 52
 _SPEC_ID, _ROW_MAJOR, _ARRAY_STRIDE, _MATRIX_STRIDE, _NON_WRITABLE, _BINDING, _SET, _OFFSET = 1, 4, 6, 7, 24, 33, 34, 35
+_NON_READABLE = 25
 _OPAQUE, _UNIFORM, _WORKGROUP, _PUSH_CONSTANT, _STORAGE_BUFFER, _BLOCK = 0, 2, 4, 9, 12, 2
 _SHUFFLE, _EXTRACT, _LOCAL_SIZE, _LOCAL_SIZE_ID = 79, 81, 17, 38
 
@@ -51,6 +52,7 @@ class Type:
     members: dict[str, tuple[int, Type]] = field(default_factory=dict)  # of a struct: offset and type
     pointee: Type | None = None  # of a buffer reference
     readonly: bool = False
+    writeonly: bool = False
 
     @property
     def nbytes(self) -> int:
@@ -170,6 +172,7 @@ class Module:
             else:
                 raise UnsupportedError(f"'{name}' cannot be bound: use single buffers, images or combined samplers.")
             type_.readonly |= kind in ("uniform", "sampler") or _NON_WRITABLE in marks
+            type_.writeonly |= _NON_READABLE in marks
             found.append(Binding(name, marks.get(_SET, 0), marks.get(_BINDING, 0), kind, type_))
         return found
 
@@ -191,7 +194,8 @@ class Module:
             members, all_marks = {}, [self._marks[id_, index] for index in range(len(operands))]
             for index, (member, own) in enumerate(zip(operands, all_marks, strict=True)):
                 members[self._member_names[id_, index]] = (own[_OFFSET], self._type(member, values, own, follow))
-            return Type(members=members, readonly=all(_NON_WRITABLE in own for own in all_marks))
+            readonly = all(_NON_WRITABLE in own for own in all_marks)
+            return Type(members=members, readonly=readonly, writeonly=all(_NON_READABLE in own for own in all_marks))
         if opcode in (_BOOL, _INT, _FLOAT):
             return Type(self._scalar(id_))
         inner = self._type(operands[0], values, marks, follow)

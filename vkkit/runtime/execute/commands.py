@@ -1,38 +1,25 @@
-"""Work as plain data. Eager calls, replay, tracing and timing all hand lists of these to an Encoder."""
+"""Work as plain data. A command does nothing by itself: encoder.py and program.py give each its meaning.
+
+`reads` and `writes` name a command's arrays and images; one that it updates in place is in both.
+Barriers follow from their `.storage`.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any, NamedTuple
 
-from vkkit.runtime.vulkan.vk import NULL, ffi, lib
+from vkkit.runtime.vulkan.graphics import Framebuffer, GraphicsPipeline
+from vkkit.runtime.vulkan.image import Image
+from vkkit.runtime.vulkan.memory import Storage
+from vkkit.runtime.vulkan.pipeline import Pipeline
 
-if TYPE_CHECKING:
-    from vkkit.runtime.array import Array
-    from vkkit.runtime.execute.encoder import Encoder
-    from vkkit.runtime.vulkan.memory import Storage
-    from vkkit.runtime.vulkan.pipeline import Pipeline
-
-
-class Command:
-    """One step. `reads` and `writes` name its arrays and images; barriers follow from their `.storage`."""
-
-    stages: int = lib.VK_PIPELINE_STAGE_TRANSFER_BIT
-    access: int = lib.VK_ACCESS_TRANSFER_READ_BIT | lib.VK_ACCESS_TRANSFER_WRITE_BIT
-
-    name: str
-    reads: Mapping[str, Any] = {}
-    writes: Mapping[str, Any] = {}
-    scope: tuple[str, ...] = ()  # the stages that issued it, outermost first
-    fingerprint: str = ""  # a hash of the shader code that it runs
-
-    def encode(self, encoder: Encoder) -> None:
-        raise NotImplementedError
+Memory = Any  # an Array or a Span: anything with `storage` and `nbytes`
+Pointers = Sequence[tuple[int, Storage]]  # where in the push constants each storage's address goes
 
 
-@dataclass(frozen=True, slots=True)
-class Span:
+class Span(NamedTuple):
     """Bytes of a storage, for transfers that are not of a whole array."""
 
     storage: Storage
@@ -40,8 +27,11 @@ class Span:
     start: int = 0
 
 
-def _span(target: Array | Span) -> Span:
-    return target if isinstance(target, Span) else Span(target.storage, target.nbytes)
+class Command:
+    name: str
+    reads: Mapping[str, Any] = {}
+    writes: Mapping[str, Any] = {}
+    stages: tuple[str, ...] = ()  # the ones that issued it, outermost first
 
 
 class Fill(Command):
@@ -49,14 +39,8 @@ class Fill(Command):
 
     name = "fill"
 
-    def __init__(self, target: Array | Span, word: int = 0) -> None:
-        self.writes, self.word = {"target": target}, word
-
-    def encode(self, encoder: Encoder) -> None:
-        to = _span(self.writes["target"])
-        if to.nbytes:
-            start, size = to.storage.offset + to.start, (to.nbytes + 3) & ~3
-            lib.vkCmdFillBuffer(encoder.handle, to.storage.buffer, start, size, self.word)
+    def __init__(self, target: Memory, word: int = 0) -> None:
+        self.target, self.word, self.writes = target, word, {"target": target}
 
 
 class Update(Command):
@@ -65,35 +49,22 @@ class Update(Command):
     name = "update"
     MAX_BYTES = 65536
 
-    def __init__(self, target: Span, data: bytes) -> None:
-        self.writes, self.data = {"target": target}, data + bytes(-len(data) % 4)
-
-    def encode(self, encoder: Encoder) -> None:
-        to = self.writes["target"].storage
-        lib.vkCmdUpdateBuffer(encoder.handle, to.buffer, to.offset, len(self.data), self.data)
+    def __init__(self, target: Memory, data: bytes) -> None:
+        self.target, self.data, self.writes = target, data + bytes(-len(data) % 4), {"target": target}
 
 
 class Copy(Command):
     name = "copy"
 
-    def __init__(self, source: Array | Span, target: Array | Span) -> None:
+    def __init__(self, source: Memory, target: Memory) -> None:
+        self.source, self.target = source, target
         self.reads, self.writes = {"source": source}, {"target": target}
-
-    def encode(self, encoder: Encoder) -> None:
-        source, to = _span(self.reads["source"]), _span(self.writes["target"])
-        if source.nbytes:
-            region = (source.storage.offset + source.start, to.storage.offset + to.start, source.nbytes)
-            lib.vkCmdCopyBuffer(encoder.handle, source.storage.buffer, to.storage.buffer, 1, [region])
 
 
 class Barrier(Command):
     """Keeps what follows from overlapping what came before."""
 
     name = "barrier"
-    stages = access = 0
-
-    def encode(self, encoder: Encoder) -> None:
-        pass
 
 
 class Timestamp(Barrier):
@@ -101,38 +72,81 @@ class Timestamp(Barrier):
 
     name = "timestamp"
 
-    def encode(self, encoder: Encoder) -> None:
-        lib.vkCmdWriteTimestamp(encoder.handle, lib.VK_PIPELINE_STAGE_BOTTOM_OF_PIPE_BIT, *encoder.next_query())
+
+class Dispatch(Command):
+    """One run of a compute pipeline.
+
+    `groups` is three numbers, or an array that holds them. `constants` has zeros where the `pointers` go, and
+    `descriptors` has an array or image for each of the pipeline's bindings.
+    """
+
+    def __init__(
+        self,
+        pipeline: Pipeline,
+        groups: Any,
+        constants: bytes,
+        pointers: Pointers,
+        descriptors: Sequence[Any],
+        reads: Mapping[str, Any],
+        writes: Mapping[str, Any],
+    ) -> None:
+        self.name, self.pipeline, self.groups = pipeline.name, pipeline, groups
+        self.constants, self.pointers, self.descriptors = constants, pointers, descriptors
+        self.reads, self.writes = reads, writes
+
+
+class Draw(Command):
+    """Clears a framebuffer, each colour to one 32-bit word and the depth to 1, and draws `reads["indices"]`."""
+
+    def __init__(
+        self,
+        name: str,
+        pipeline: GraphicsPipeline,
+        target: Framebuffer,
+        clears: Sequence[int],
+        constants: bytes,
+        pointers: Pointers,
+        reads: Mapping[str, Any],
+    ) -> None:
+        self.name, self.pipeline, self.target, self.clears = name, pipeline, target, clears
+        self.constants, self.pointers = constants, pointers
+        self.reads, self.writes = reads, {**target.colors, "depth buffer": target.depth}
+
+
+class CopyImage(Command):
+    """An image's texels into an array, row by row, from the byte `start`."""
+
+    name = "copy image"
+
+    def __init__(self, image: Image, label: str, target: Memory, start: int) -> None:
+        self.image, self.target, self.start = image, target, start
+        self.reads, self.writes = {"image": image}, {label: target}
+
+
+# The last two never reach the encoder: `program.expanded` puts plain commands in their place.
 
 
 @dataclass(eq=False)
-class Dispatch(Command):
-    """One run of a compute pipeline. `groups` is three numbers, or an array that holds them."""
+class Reset(Command):
+    """Marks where a recording made an array, from zeros or from host data. Each run starts the array afresh there."""
 
-    stages = lib.VK_PIPELINE_STAGE_COMPUTE_SHADER_BIT
-    access = lib.VK_ACCESS_SHADER_READ_BIT | lib.VK_ACCESS_SHADER_WRITE_BIT | lib.VK_ACCESS_UNIFORM_READ_BIT
+    target: Memory
+    zeroed: bool
 
-    pipeline: Pipeline
-    groups: tuple[int, ...] | Array
-    constants: bytes
-    bound: Sequence[Any]  # an array or image for each of the pipeline's bindings
 
-    def __post_init__(self) -> None:
-        # Only where it is needed: a barrier that names this stage takes an H100 more than twice as long.
-        if not isinstance(self.groups, tuple):
-            self.stages |= lib.VK_PIPELINE_STAGE_DRAW_INDIRECT_BIT
-            self.access |= lib.VK_ACCESS_INDIRECT_COMMAND_READ_BIT
+class Body(NamedTuple):
+    """The work of a Scratch at one capacity."""
 
-    def encode(self, encoder: Encoder) -> None:
-        pipeline, handle, compute = self.pipeline, encoder.handle, lib.VK_PIPELINE_BIND_POINT_COMPUTE
-        lib.vkCmdBindPipeline(handle, compute, pipeline.handle)
-        if self.bound:
-            sets = pipeline.describe(encoder, self.bound)
-            lib.vkCmdBindDescriptorSets(handle, compute, pipeline.layout, 0, len(sets), sets, 0, NULL)
-        if self.constants:
-            data = ffi.from_buffer(self.constants)
-            lib.vkCmdPushConstants(handle, pipeline.layout, lib.VK_SHADER_STAGE_COMPUTE_BIT, 0, len(data), data)
-        if isinstance(self.groups, tuple):
-            lib.vkCmdDispatch(handle, *self.groups)
-        else:
-            lib.vkCmdDispatchIndirect(handle, self.groups.storage.buffer, self.groups.storage.offset)
+    capacity: int
+    commands: list[Command]
+    made: list[Storage]  # what it allocated
+    report: Span  # host memory, to which it copies the capacity that it would have needed
+
+
+@dataclass(eq=False)
+class Scratch(Command):
+    """Work whose scratch may turn out too small. `issue` gives the same work with another capacity."""
+
+    body: Body
+    issue: Callable[[int], Body]
+    needed: int | None = None  # by the latest run; None until that has reported

@@ -1,91 +1,106 @@
-"""Where issued commands go: straight to the device, into a stage's one submission, or into a recording."""
+"""The execution context: all that decides where a call's work goes. Each thread has its own."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+import weakref
+from collections.abc import Callable
 from contextvars import ContextVar
-from typing import TYPE_CHECKING
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
-from vkkit.errors import RecordingError
-from vkkit.runtime.execute import program
 from vkkit.runtime.execute.commands import Command
-from vkkit.runtime.vulkan.selection import device_of
-
-if TYPE_CHECKING:
-    from vkkit.runtime.array import Array
-    from vkkit.runtime.vulkan.device import Device
+from vkkit.runtime.vulkan.device import Device
+from vkkit.runtime.vulkan.memory import Storage
+from vkkit.runtime.watch import Files
 
 
-class Batch:
-    """Commands that have been issued and will be submitted together."""
+@dataclass(eq=False)
+class Collector:
+    """Takes the commands of a recording, a plan or a check, in place of the device."""
 
-    def __init__(self, *, recorded: bool = False, readbacks: bool = True) -> None:
-        self.recorded, self.readbacks = recorded, readbacks
-        self.commands: list[Command] = []
-        self.uploads: list[Array] = []  # made from host data while recording
-        self.device: Device | None = None
-        self.started = 0  # how many of the commands have been submitted
-
-    def add(self, device: Device, command: Command) -> None:
-        if device is not self.device:
-            self.device = device_of([device, self.device or device])
-        self.commands.append(command)
-
-    def flush(self) -> None:
-        waiting = self.commands[self.started :]
-        if self.recorded:
-            self.started = len(self.commands)
-        else:
-            self.commands = []
-        if self.device and waiting:
-            program.start(self.device, waiting)
+    readbacks: bool = False  # whether the host may read results, for which the commands so far are run
+    stages: tuple[str, ...] | None = None  # for a recording: the stages that were running when it began
+    files: Files | None = None  # for a plan, whose arrays are placeholders: the files that it depends on
+    commands: list[Command] = field(default_factory=list)
+    made: list[Storage] = field(default_factory=list)  # what was allocated meanwhile
+    device: Device | None = None
+    started: int = 0  # how many of the commands have been run
 
 
-current: ContextVar[Batch | None] = ContextVar("batch", default=None)
-scope: ContextVar[tuple[str, ...]] = ContextVar("scope", default=())
+class Context(NamedTuple):
+    device: Device | None = None  # where new arrays go, if not to the selected device
+    collector: Collector | None = None
+    stages: tuple[str, ...] = ()  # the names of those that are running, outermost first
+    dotted: Any = None  # the running stage's config for the stages that it calls: a framework.stage.Dotted
+    traces: tuple[Any, ...] = ()  # the open Traces, outermost first
+    guards: Any = None  # the poison.Guards that hands out memory, if any
+    entry: _Entry | None = None  # into the Block that made this context
 
 
-def emit(device: Device, command: Command) -> None:
-    command.scope = scope.get()
-    if batch := current.get():
-        batch.add(device, command)
+_current: ContextVar[Context] = ContextVar("vkkit", default=Context())  # noqa: B039 (it is immutable)
+
+
+def current() -> Context:
+    context = _current.get()
+    while (entry := context.entry) is not None and not entry.is_open():
+        context = entry.outer
+    return context
+
+
+@dataclass(eq=False, slots=True)
+class _Entry:
+    outer: Context
+    is_open: Callable[[], Any]
+
+
+class _WatchedExit:
+    """An `__exit__` that lets its block know when the `with` statement has let go of it."""
+
+    def __get__(self, block: Block | None, owner: type[Block]) -> Any:
+        if block is None:
+            return owner._exit
+        method = block._exit
+        block._exit_method = weakref.ref(method)
+        return method
+
+
+class Block:
+    """A `with` block that changes fields of the context, and cannot outlive its statement.
+
+    A Ctrl-C can land after `__enter__` has made the change, or before the first line of `__exit__`. But the statement
+    holds the bound `__exit__` exactly as long as it runs, so the change lasts only as long as that object does.
+    """
+
+    _exit_method: Callable[[], Any] = staticmethod(lambda: None)
+
+    def __init__(self, **changes: Any) -> None:
+        self._changes = changes
+
+    def opening(self, outer: Context) -> dict[str, Any]:
+        """The fields to change."""
+        return self._changes
+
+    def closed(self, failed: bool) -> None:
+        """Called once the context is as it was before. `failed` says whether the block raised."""
+
+    def __enter__(self) -> Self:
+        outer = current()
+        changes = self.opening(outer)
+        by_hand = self._exit_method() is None  # then only a call of __exit__ ends it
+        self._entry: _Entry | None = _Entry(outer, (lambda: True) if by_hand else self._exit_method)
+        _current.set(outer._replace(**changes, entry=self._entry))
+        return self
+
+    def _exit(self, kind: type[BaseException] | None, *_: object) -> None:
+        if self._entry:
+            self._entry.is_open = lambda: False
+        self._entry = None
+        _current.set(current())
+        self.closed(kind is not None)
+
+    if TYPE_CHECKING:
+
+        def __exit__(self, *details: object) -> None: ...
+
     else:
-        program.start(device, [command])
-
-
-@contextmanager
-def collecting(batch: Batch) -> Iterator[Batch]:
-    token = current.set(batch)
-    try:
-        yield batch
-    finally:
-        current.reset(token)
-
-
-@contextmanager
-def batched(name: str) -> Iterator[None]:
-    """Labels the block's commands with a stage's name, and submits them together at the end of the outermost."""
-    token = scope.set((*scope.get(), name))
-    try:
-        if current.get():
-            yield
-        else:
-            with collecting(Batch()) as batch:
-                yield
-            batch.flush()
-    finally:
-        scope.reset(token)
-
-
-def recording() -> Batch | None:
-    batch = current.get()
-    return batch if batch and batch.recorded else None
-
-
-def before_readback(what: str, advice: str) -> None:
-    """Starts the work that the host is about to wait for. Inside `record()` nothing has run, so that is an error."""
-    if batch := current.get():
-        if not batch.readbacks:
-            raise RecordingError(f"{what} needs a read-back, which cannot happen inside record(). {advice}")
-        batch.flush()
+        __exit__ = _WatchedExit()

@@ -1,49 +1,68 @@
-"""Turns commands into a Vulkan command buffer, with the barriers that they need."""
+"""Turns commands into Vulkan calls, with the barriers that they need. Callers hold the device's lock."""
 
-from __future__ import annotations
+import struct
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
 
-from collections.abc import Sequence
-from typing import TYPE_CHECKING
-
-import numpy as np
-
-from vkkit.errors import UnsupportedError
-from vkkit.runtime.execute.commands import Barrier, Command, Timestamp
+from vkkit.runtime.execute.commands import Barrier, Command, Copy, CopyImage, Dispatch, Draw, Fill, Timestamp, Update
 from vkkit.runtime.vulkan import vk
-from vkkit.runtime.vulkan.vk import NULL, Handle, ffi, lib
+from vkkit.runtime.vulkan.command_buffer import ANY_WRITE, CommandBuffer, Use, barrier
+from vkkit.runtime.vulkan.device import Device
+from vkkit.runtime.vulkan.graphics import BOTH_STAGES
+from vkkit.runtime.vulkan.image import Image
+from vkkit.runtime.vulkan.vk import Handle, lib
 
-if TYPE_CHECKING:
-    from vkkit.runtime.vulkan.device import Device
+Schedule = list[tuple[Handle | None, Command]]  # each command, with the barrier that goes before it
 
-_DESCRIPTOR_TYPES = (
-    lib.VK_DESCRIPTOR_TYPE_STORAGE_BUFFER,
-    lib.VK_DESCRIPTOR_TYPE_UNIFORM_BUFFER,
-    lib.VK_DESCRIPTOR_TYPE_STORAGE_IMAGE,
-    lib.VK_DESCRIPTOR_TYPE_COMBINED_IMAGE_SAMPLER,
+_BIND_POINT, _COMPUTE = lib.VK_PIPELINE_BIND_POINT_COMPUTE, lib.VK_SHADER_STAGE_COMPUTE_BIT
+_put_address = struct.Struct("=Q").pack_into
+
+_TRANSFER = lib.VK_PIPELINE_STAGE_TRANSFER_BIT, lib.VK_ACCESS_TRANSFER_READ_BIT | lib.VK_ACCESS_TRANSFER_WRITE_BIT
+_DISPATCH = (
+    lib.VK_PIPELINE_STAGE_COMPUTE_SHADER_BIT,
+    lib.VK_ACCESS_SHADER_READ_BIT | lib.VK_ACCESS_SHADER_WRITE_BIT | lib.VK_ACCESS_UNIFORM_READ_BIT,
 )
-_DESCRIPTORS_PER_POOL = 256
-_BEGIN = vk.new("VkCommandBufferBeginInfo")
+# Only where it is needed: a barrier that names this stage takes an H100 more than twice as long.
+_INDIRECT_DISPATCH = (
+    _DISPATCH[0] | lib.VK_PIPELINE_STAGE_DRAW_INDIRECT_BIT,
+    _DISPATCH[1] | lib.VK_ACCESS_INDIRECT_COMMAND_READ_BIT,
+)
+_DRAW = (
+    lib.VK_PIPELINE_STAGE_ALL_GRAPHICS_BIT,
+    lib.VK_ACCESS_INDEX_READ_BIT
+    | lib.VK_ACCESS_SHADER_READ_BIT
+    | lib.VK_ACCESS_COLOR_ATTACHMENT_WRITE_BIT
+    | lib.VK_ACCESS_DEPTH_STENCIL_ATTACHMENT_READ_BIT
+    | lib.VK_ACCESS_DEPTH_STENCIL_ATTACHMENT_WRITE_BIT,
+)
 
 
-def _uses(commands: Sequence[Command]) -> tuple[int, int]:
-    """The pipeline stages that the commands run in, and the ways in which they access memory."""
+def _use(command: Command) -> Use:
+    if type(command) is Dispatch:
+        return _DISPATCH if type(command.groups) is tuple else _INDIRECT_DISPATCH
+    if isinstance(command, Barrier):
+        return 0, 0
+    return _DRAW if isinstance(command, Draw) else _TRANSFER
+
+
+def _joint_use(commands: Sequence[Command]) -> Use:
     stages = access = 0
-    for command in commands:
-        stages |= command.stages
-        access |= command.access
+    for own_stages, own_access in map(_use, commands):
+        stages |= own_stages
+        access |= own_access
     return stages or lib.VK_PIPELINE_STAGE_COMPUTE_SHADER_BIT, access
 
 
 def _independent_runs(commands: Sequence[Command]) -> list[list[Command]]:
     """Cuts the commands wherever one has to wait for an earlier one."""
-    runs: list[list[Command]] = [[]]
+    runs: list[list[Command]] = []
     read: set[object] = set()
     written: set[object] = set()
     for command in commands:
         reads = {resource.storage for resource in command.reads.values()}
         writes = {resource.storage for resource in command.writes.values()}
         hazard = reads & written or writes & written or writes & read
-        if hazard or (isinstance(command, Barrier) and (read or written)):
+        if not runs or hazard or (isinstance(command, Barrier) and (read or written)):
             runs.append([])
             read, written = set(), set()
         read |= reads
@@ -52,81 +71,138 @@ def _independent_runs(commands: Sequence[Command]) -> list[list[Command]]:
     return runs
 
 
-class Encoder:
-    """A command buffer, with the descriptor sets and timestamps that it uses. Callers hold the device's lock."""
+def schedule(commands: Sequence[Command]) -> Schedule:
+    """Places the barriers. The first waits for all earlier work, which may have used any of this memory."""
+    if len(commands) == 1 and not isinstance(commands[0], Barrier):
+        return [(barrier(ANY_WRITE, _use(commands[0])), commands[0])]
+    whole, scheduled = _joint_use(commands), Schedule()
+    for first, *rest in _independent_runs(commands):
+        before = barrier(whole, _joint_use([first, *rest])) if scheduled else barrier(ANY_WRITE, whole)
+        scheduled += [(before, first), *((None, command) for command in rest)]
+    return scheduled
 
-    def __init__(self, device: Device) -> None:
-        self.device = device
-        self.ticket = 0  # of its latest submission
-        self._pool = device.create("CommandPool", owner=self, queueFamilyIndex=device.queue.family)
-        self.handles = ffi.new("VkCommandBuffer[1]")
-        info = vk.new("VkCommandBufferAllocateInfo", commandPool=self._pool, commandBufferCount=1)
-        vk.check(lib.vkAllocateCommandBuffers(device.handle, info, self.handles), "Allocating a command buffer")
-        self.handle = self.handles[0]
-        self._memory_barrier = vk.new("VkMemoryBarrier")
-        self._descriptor_pools: list[Handle] = []
-        self._pools_used = self._descriptors_left = 0
-        self._queries: Handle = None
-        self._queries_used = 0
 
-    def encode(self, commands: Sequence[Command]) -> None:
-        """Replaces the contents. The device must have finished with the old ones."""
-        lib.vkResetCommandPool(self.device.handle, self._pool, 0)
-        for pool in self._descriptor_pools[: self._pools_used]:
-            lib.vkResetDescriptorPool(self.device.handle, pool, 0)
-        self._pools_used = self._descriptors_left = 0
-        used = _uses(commands)
+def issue(device: Device, scheduled: Schedule) -> int:
+    """Adds work to the queue's open buffer, to run once. Returns its ticket."""
+    with device.lock:
+        _encode(device.queue.open_buffer(), scheduled)
+        return device.queue.issued()
 
-        vk.check(lib.vkBeginCommandBuffer(self.handle, _BEGIN), "Beginning a command buffer")
-        if timestamps := sum(isinstance(command, Timestamp) for command in commands):
-            self._reset_queries(timestamps)
-        # Earlier submissions may have used any of this memory, in any way.
-        self.barrier(lib.VK_PIPELINE_STAGE_ALL_COMMANDS_BIT, lib.VK_ACCESS_MEMORY_WRITE_BIT, *used)
-        for index, run in enumerate(_independent_runs(commands)):
-            if index:
-                self.barrier(*used, *_uses(run))
-            for command in run:
-                command.encode(self)
-        self.barrier(*used, lib.VK_PIPELINE_STAGE_HOST_BIT, lib.VK_ACCESS_HOST_READ_BIT)
-        vk.check(lib.vkEndCommandBuffer(self.handle), "Ending a command buffer")
 
-    def barrier(self, before: int, before_access: int, after: int, after_access: int) -> None:
-        barrier = self._memory_barrier
-        barrier.srcAccessMask, barrier.dstAccessMask = before_access, after_access
-        lib.vkCmdPipelineBarrier(self.handle, before, after, 0, 1, barrier, 0, NULL, 0, NULL)
+def encoded(device: Device, commands: Sequence[Command]) -> CommandBuffer:
+    """A buffer of their own, which can be submitted again and again."""
+    buffer = device.queue.new_buffer()
+    buffer.begin()
+    if timestamps := sum(isinstance(command, Timestamp) for command in commands):
+        buffer.reserve_timestamps(timestamps)
+    _encode(buffer, schedule(commands))
+    vk.check(buffer.end(), "Ending a command buffer")
+    return buffer
 
-    def descriptor_pool(self, descriptors: int) -> Handle:
-        """A pool with room for that many descriptors, and as many sets."""
-        if descriptors > self._descriptors_left:
-            if self._pools_used == len(self._descriptor_pools):
-                sizes = [(kind, _DESCRIPTORS_PER_POOL) for kind in _DESCRIPTOR_TYPES]
-                fields = {"maxSets": _DESCRIPTORS_PER_POOL, "poolSizeCount": len(sizes), "pPoolSizes": sizes}
-                self._descriptor_pools.append(self.device.create("DescriptorPool", owner=self, **fields))
-            self._pools_used += 1
-            self._descriptors_left = _DESCRIPTORS_PER_POOL
-        self._descriptors_left -= descriptors
-        return self._descriptor_pools[self._pools_used - 1]
 
-    def next_query(self) -> tuple[Handle, int]:
-        self._queries_used += 1
-        return self._queries, self._queries_used - 1
+def _encode(buffer: CommandBuffer, scheduled: Schedule) -> None:
+    for before, command in scheduled:
+        if before is not None:
+            lib.vkCmdPipelineBarrier2(buffer.handle, before)
+        _ENCODERS[type(command)](buffer, command)
 
-    def timestamps(self) -> np.ndarray:
-        """Seconds from the first Timestamp to each, once the submission has finished."""
-        ticks = np.zeros(self._queries_used, np.uint64)
-        if not len(ticks):
-            return np.zeros(0)
-        flags = lib.VK_QUERY_RESULT_64_BIT | lib.VK_QUERY_RESULT_WAIT_BIT
-        data = ffi.from_buffer(ticks)
-        result = lib.vkGetQueryPoolResults(self.device.handle, self._queries, 0, len(ticks), len(data), data, 8, flags)
-        vk.check(result, "Reading timestamps")
-        elapsed = (ticks - ticks[0]) & np.uint64(2**self.device.queue.timestamp_bits - 1)  # the counter may wrap
-        return elapsed * float(self.device.limits["timestampPeriod"]) * 1e-9
 
-    def _reset_queries(self, count: int) -> None:
-        if not self.device.queue.timestamp_bits:
-            raise UnsupportedError(f"{self.device.name} has no timestamps, so work on it cannot be timed.")
-        kind = lib.VK_QUERY_TYPE_TIMESTAMP
-        self._queries = self.device.create("QueryPool", owner=self, queryType=kind, queryCount=count)
-        self._queries_used = 0
-        lib.vkCmdResetQueryPool(self.handle, self._queries, 0, count)
+def _offset(memory: Any) -> int:
+    return int(memory.storage.offset + getattr(memory, "start", 0))
+
+
+def _fill(buffer: CommandBuffer, command: Fill) -> None:
+    if (to := command.target).nbytes:
+        lib.vkCmdFillBuffer(buffer.handle, to.storage.buffer, _offset(to), (to.nbytes + 3) & ~3, command.word)
+
+
+def _update(buffer: CommandBuffer, command: Update) -> None:
+    if data := command.data:
+        lib.vkCmdUpdateBuffer(buffer.handle, command.target.storage.buffer, _offset(command.target), len(data), data)
+
+
+def _copy(buffer: CommandBuffer, command: Copy) -> None:
+    source, to = command.source, command.target
+    if source.nbytes:
+        region = _offset(source), _offset(to), source.nbytes
+        lib.vkCmdCopyBuffer(buffer.handle, source.storage.buffer, to.storage.buffer, 1, [region])
+
+
+def _push_constants(command: Dispatch | Draw) -> bytes:
+    """Addresses are read only now, since those of a plan's placeholders differ from call to call."""
+    if not command.pointers:
+        return command.constants
+    data = bytearray(command.constants)
+    for offset, storage in command.pointers:
+        _put_address(data, offset, storage.address)
+    return bytes(data)
+
+
+def _dispatch(buffer: CommandBuffer, command: Dispatch) -> None:
+    handle, pipeline, groups = buffer.handle, command.pipeline, command.groups
+    lib.vkCmdBindPipeline(handle, _BIND_POINT, pipeline.handle)
+    if command.descriptors:
+        pipeline.bind_descriptors(buffer, command.descriptors)
+    if data := _push_constants(command):
+        lib.vkCmdPushConstants(handle, pipeline.layout, _COMPUTE, 0, len(data), data)
+    if type(groups) is tuple:
+        lib.vkCmdDispatch(handle, *groups)
+    else:
+        lib.vkCmdDispatchIndirect(handle, groups.storage.buffer, groups.storage.offset)
+
+
+def _attachment(image: Image, clear: Mapping[str, Any]) -> Handle:
+    return vk.new(
+        "VkRenderingAttachmentInfo",
+        imageView=image.view,
+        imageLayout=lib.VK_IMAGE_LAYOUT_GENERAL,
+        loadOp=lib.VK_ATTACHMENT_LOAD_OP_CLEAR,
+        storeOp=lib.VK_ATTACHMENT_STORE_OP_STORE,
+        clearValue=clear,
+    )
+
+
+def _draw(buffer: CommandBuffer, command: Draw) -> None:
+    handle, depth, indices = buffer.handle, command.target.depth, command.reads["indices"]
+    area = ((0, 0), (depth.width, depth.height))
+    colors = zip(command.target.colors.values(), command.clears, strict=True)
+    rendering = vk.new(
+        "VkRenderingInfo",
+        renderArea=area,
+        layerCount=1,
+        colorAttachmentCount=len(command.clears),
+        pColorAttachments=[_attachment(image, {"color": {"int32": [word] * 4}}) for image, word in colors],
+        pDepthAttachment=_attachment(depth, {"depthStencil": {"depth": 1.0}}),
+    )
+    lib.vkCmdBeginRendering(handle, rendering)
+    lib.vkCmdBindPipeline(handle, lib.VK_PIPELINE_BIND_POINT_GRAPHICS, command.pipeline.handle)
+    lib.vkCmdSetViewport(handle, 0, 1, [(0, 0, depth.width, depth.height, 0, 1)])
+    lib.vkCmdSetScissor(handle, 0, 1, [area])
+    data = _push_constants(command)
+    lib.vkCmdPushConstants(handle, command.pipeline.layout, BOTH_STAGES, 0, len(data), data)
+    lib.vkCmdBindIndexBuffer(handle, indices.storage.buffer, indices.storage.offset, lib.VK_INDEX_TYPE_UINT32)
+    lib.vkCmdDrawIndexed(handle, 3 * indices.capacity, 1, 0, 0, 0)
+    lib.vkCmdEndRendering(handle)
+
+
+def _copy_image(buffer: CommandBuffer, command: CopyImage) -> None:
+    image, to = command.image, command.target.storage
+    region = vk.new(
+        "VkBufferImageCopy",
+        bufferOffset=to.offset + command.start,
+        imageSubresource={"aspectMask": image.aspect, "layerCount": 1},
+        imageExtent=(image.width, image.height, 1),
+    )
+    lib.vkCmdCopyImageToBuffer(buffer.handle, image.handle, lib.VK_IMAGE_LAYOUT_GENERAL, to.buffer, 1, region)
+
+
+_ENCODERS: dict[type[Command], Callable[[CommandBuffer, Any], None]] = {
+    Fill: _fill,
+    Update: _update,
+    Copy: _copy,
+    Dispatch: _dispatch,
+    Draw: _draw,
+    CopyImage: _copy_image,
+    Barrier: lambda buffer, command: None,
+    Timestamp: lambda buffer, command: buffer.write_timestamp(),
+}

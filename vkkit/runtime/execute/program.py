@@ -1,98 +1,148 @@
-"""The one executor: runs a list of commands again and again, traces it, and grows its scratch."""
+"""The one executor. Plain calls, plans, replays, traces and timings all run their commands through here."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
-from contextvars import ContextVar
-from typing import TYPE_CHECKING
+import struct
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
 
 import numpy as np
 
-from vkkit.runtime.execute.commands import Command
-from vkkit.runtime.execute.encoder import Encoder
+from vkkit.runtime.execute import context, encoder
+from vkkit.runtime.execute.commands import Command, Copy, Draw, Fill, Reset, Scratch, Span
+from vkkit.runtime.vulkan.device import Device
+from vkkit.runtime.vulkan.memory import Storage
 
-if TYPE_CHECKING:
-    from vkkit.runtime.execute.trace import Trace
-    from vkkit.runtime.vulkan.device import Device
-    from vkkit.runtime.vulkan.memory import Storage
-
-traces: ContextVar[tuple[Trace, ...]] = ContextVar("traces", default=())
+HEADROOM = 1.25  # of scratch that has grown, so that a moving camera does not overflow on every frame
 
 
-class Growable(Command):
-    """Commands whose scratch may turn out too small, and that can be issued again with more."""
-
-    commands: list[Command]
-
-    def grow(self) -> bool:
-        """After a run: replaces `commands` and returns True if the scratch overflowed."""
-        raise NotImplementedError
-
-
-def walk(commands: Iterable[Command]) -> Iterator[Command]:
+def unnested(commands: Iterable[Command]) -> list[Command]:
+    """With the present body of each Scratch in its place."""
+    flat: list[Command] = []
     for command in commands:
-        yield command
-        if isinstance(command, Growable):
-            yield from walk(command.commands)
+        flat += command.body.commands if isinstance(command, Scratch) else [command]
+    return flat
 
 
-def flatten(commands: Iterable[Command]) -> list[Command]:
-    return [command for command in walk(commands) if not isinstance(command, Growable)]
+def expanded(commands: Iterable[Command]) -> list[Command]:
+    """What the device would be given now: no Scratch, and for each Reset a copy, a fill or nothing."""
+    plain: list[Command] = []
+    for command in unnested(commands):
+        if not isinstance(command, Reset):
+            plain.append(command)
+        elif (initial := command.target.storage.initial) or command.zeroed:
+            plain.append(Copy(Span(initial, initial.nbytes), command.target) if initial else Fill(command.target))
+            plain[-1].stages = command.stages
+    return plain
 
 
 def written_by(commands: Iterable[Command]) -> set[Storage]:
-    return {target.storage for command in flatten(commands) for target in command.writes.values()}
+    return {target.storage for command in unnested(commands) for target in command.writes.values()}
+
+
+class Part:
+    """Commands that can be submitted together. They end with a Scratch, or with the end of all the work."""
+
+    def __init__(self, commands: list[Command]) -> None:
+        self.commands = commands
+        self.scratch = commands[-1] if isinstance(commands[-1], Scratch) else None
+        self._reset = [command.target.storage for command in commands if isinstance(command, Reset)]
+        self._prepared: tuple[Any, Any] = None, None
+
+    def prepared(self, prepare: Callable[[list[Command]], Any]) -> Any:
+        """`prepare` of its expanded commands, which is worked out again only if those have changed."""
+        version = [self.scratch and self.scratch.body, *[storage.initial for storage in self._reset]]
+        if version != self._prepared[0]:
+            self._prepared = version, prepare(expanded(self.commands))
+        return self._prepared[1]
+
+
+def parts_of(commands: Sequence[Command]) -> list[Part]:
+    ends = [index + 1 for index, command in enumerate(commands) if isinstance(command, Scratch)]
+    limits = zip([0, *ends], [*ends, len(commands)], strict=True)
+    return [Part(list(commands[start:end])) for start, end in limits if start < end]
+
+
+def run_parts(device: Device, parts: Iterable[Part], submit: Callable[[Part], int]) -> None:
+    """Starts each part through `submit`, which returns a ticket. The caller holds the device's lock.
+
+    What follows a Scratch is held back until that is known to fit. So after an overflow only its body runs again.
+    """
+    for part in parts:
+        if (scratch := part.scratch) is None:
+            submit(part)
+            continue
+        while True:
+            if scratch.needed is None:  # the report's memory is new, or an interrupted run may still write to it
+                device.queue.drain()
+            scratch.needed = None
+            scratch.body.report.storage.mapped[:] = 0xFF
+            if _fits(device, scratch, submit(part)):
+                break
+            assert scratch.needed is not None
+            scratch.body = scratch.issue(int(scratch.needed * HEADROOM))
+            part = Part([scratch])
+
+
+def _fits(device: Device, scratch: Scratch, ticket: int) -> bool:
+    """Waits only for the report, which comes early in the body. The host goes on while the rest of it runs."""
+    report = scratch.body.report
+    data, words = report.storage.mapped[: report.nbytes].data, struct.Struct(f"{report.nbytes // 4}I")
+    device.queue.drain(ticket, enough=lambda: 0xFFFFFFFF not in words.unpack(data))
+    device.queue.raise_errors()
+    scratch.needed = int.from_bytes(data, "little")
+    return scratch.needed <= scratch.body.capacity
 
 
 class Program:
-    """Commands encoded once. It keeps alive all that they use."""
+    """Commands in command buffers of their own, encoded once. It keeps alive all that they use."""
 
     def __init__(self, device: Device, commands: Sequence[Command]) -> None:
         self.device, self.commands = device, list(commands)
-        self._encoder: Encoder | None = None
-        self._encoded: list[Command] = []
-        self._growable = any(isinstance(command, Growable) for command in commands)
+        self._parts = parts_of(self.commands)
+        self._read_timestamps: Callable[[], np.ndarray] = lambda: np.zeros(0)
+
+    def start(self) -> None:
+        with self.device.lock:
+            run_parts(self.device, self._parts, self._trace if context.current().traces else self._submit)
 
     def run(self) -> np.ndarray:
-        """Runs and waits. Returns the seconds at each Timestamp among the commands, counted from the first."""
+        """Runs and waits. Returns the seconds at each Timestamp, counted from the first; it may have no Scratch."""
         with self.device.lock:
-            while True:
-                probes = [trace.probe(self.device) for trace in traces.get()]
-                if probes:
-                    commands = flatten(self.commands)
-                    for probe in probes:
-                        commands = probe.instrument(commands)
-                    encoder = self._encode(commands)
-                else:
-                    encoder = self._reusable()
-                self.device.queue.wait(self.device.queue.submit_encoded(encoder))
-                if not self._grow():
-                    break
-            seconds = encoder.timestamps()
-            for probe in reversed(probes):
-                seconds = probe.report(seconds)
-            return seconds
+            self.start()
+            self.device.wait()
+            return self._read_timestamps()
 
-    def _encode(self, commands: Sequence[Command]) -> Encoder:
-        encoder = Encoder(self.device)
-        encoder.encode(commands)
-        return encoder
+    def _submit(self, part: Part) -> int:
+        buffer = part.prepared(lambda commands: encoder.encoded(self.device, commands))
+        self._read_timestamps = buffer.timestamps
+        return self.device.queue.submit(buffer)
 
-    def _reusable(self) -> Encoder:
-        if self._encoder is None or (self._growable and self._encoded != flatten(self.commands)):
-            commands = flatten(self.commands)
-            self._encoder, self._encoded = self._encode(commands), commands
-        self.device.queue.drain(self._encoder.ticket)  # an interrupted run may still be going
-        return self._encoder
+    def _trace(self, part: Part) -> int:
+        probes = [trace.probe(self.device) for trace in context.current().traces]
+        commands = expanded(part.commands)
+        for probe in probes:
+            commands = probe.instrument(commands)
+        buffer = encoder.encoded(self.device, commands)
+        ticket = self.device.queue.submit(buffer)
+        overflowed = part.scratch.body.commands if part.scratch and not _fits(self.device, part.scratch, ticket) else []
+        self.device.wait(ticket)
+        seconds = buffer.timestamps()
+        for probe in reversed(probes):
+            seconds = probe.report(seconds, leave_out=overflowed)
+        self._read_timestamps = lambda: seconds
+        return ticket
 
-    def _grow(self) -> bool:
-        # One at a time: whatever follows an overflow was computed from a truncated result.
-        return self._growable and any(part.grow() for part in walk(self.commands) if isinstance(part, Growable))
+
+def start_untraced(device: Device, *commands: Command) -> int:
+    """Starts vkkit's own transfers at once, whatever is being recorded or traced. Returns their ticket."""
+    return encoder.issue(device, encoder.schedule(commands))
 
 
 def start(device: Device, commands: Sequence[Command]) -> None:
-    """Runs commands once. It waits only if it must see the outcome."""
-    if traces.get() or any(isinstance(command, Growable) for command in commands):
-        Program(device, commands).run()
+    """Runs commands once, without waiting for them to end."""
+    # A Draw takes several calls. Cut short by Ctrl-C, it would spoil the buffer that other work shares.
+    if context.current().traces or any(isinstance(command, Scratch | Draw) for command in commands):
+        Program(device, commands).start()
     else:
-        device.queue.submit(commands)
+        start_untraced(device, *expanded(commands))

@@ -1,81 +1,60 @@
 """Record once, replay with new contents."""
 
-from types import TracebackType
+from typing import Any
 
 from vkkit.errors import RecordingError
-from vkkit.runtime.array import allocate
-from vkkit.runtime.execute import context as stream
-from vkkit.runtime.execute.commands import Command, Copy
-from vkkit.runtime.execute.program import Program, flatten, written_by
+from vkkit.runtime.execute import context, stream
+from vkkit.runtime.execute.commands import Command
+from vkkit.runtime.execute.program import Program, expanded
 
 
-class Recording:
+class Recording(context.Block):
     """The work of a `with vkkit.record()` block. Leaving the block runs it once; `run()` runs it again.
 
     Host values are frozen into it. The contents of arrays are not: write to them between runs.
-    With `readbacks`, the block may read results; the work then runs as far as needed, and what the host
-    made of it is frozen too. That suits timing, but a replay on other contents could be wrong.
     """
 
-    def __init__(self, *, readbacks: bool = False) -> None:
-        self._batch = stream.Batch(recorded=True, readbacks=readbacks)
+    def __init__(self) -> None:
+        self._collector: context.Collector | None = None
         self._state = "new"
         self.program: Program | None = None
 
     def __repr__(self) -> str:
-        return f"<Recording of {len(flatten(self.commands))} steps>"
+        return f"<Recording of {len(self.commands)} steps>"
 
     @property
     def commands(self) -> list[Command]:
-        return self.program.commands if self.program else []
+        """What the device is given when nothing overflows."""
+        return expanded(self.program.commands) if self.program else []
 
-    def __enter__(self) -> "Recording":
+    def opening(self, outer: context.Context) -> dict[str, Any]:
         if self._state != "new":
             raise RecordingError("A recording is made once. Call run() to replay it, or record() for a new one.")
-        if stream.recording() is None:
-            stream.before_readback("record()", "")  # an enclosing stage's work comes first
-        self._state = "open"
-        self._token = stream.current.set(self._batch)
-        return self
+        if outer.collector and outer.collector.files:
+            raise RecordingError("A recording needs real arrays, so it cannot be part of a plan.")
+        self._state, self._collector = "open", context.Collector(stages=outer.stages)
+        return {"collector": self._collector}
 
-    def __exit__(
-        self, kind: type[BaseException] | None, error: BaseException | None, traceback: TracebackType | None
-    ) -> None:
-        stream.current.reset(self._token)
-        batch, self._batch = self._batch, stream.Batch()
-        self._state = "failed" if kind else "finished"
-        if kind or batch.device is None:
+    def closed(self, failed: bool) -> None:
+        collector, self._collector = self._collector, None
+        if failed or collector is None:
             return
-        self.program = Program(batch.device, self._resets(batch) + batch.commands)
-        if batch.started:
-            batch.flush()
-        else:
-            self.run()
-
-    @staticmethod
-    def _resets(batch: stream.Batch) -> list[Command]:
-        """An array that the block made from host data and then changed starts every run as it started the first."""
-        written = written_by(batch.commands)
-        resets: list[Command] = []
-        for upload in batch.uploads:
-            if upload.storage in written:
-                pristine = allocate(upload.device, upload.full_shape, upload.dtype)
-                upload.device.queue.submit([Copy(upload, pristine)])
-                upload.storage.pristine = pristine
-                resets.append(Copy(pristine, upload))
-        return resets
+        if collector.device:
+            stream.keep_initial_contents(collector)
+            self.program = Program(collector.device, collector.commands)
+        self._state = "finished"
+        self.run()
 
     def run(self) -> None:
-        """Runs it in one submission and waits. Inside another `record()` block, it becomes part of that."""
+        """Runs it and waits. Inside another `record()` block, it becomes part of that."""
         if self._state != "finished":
             raise RecordingError("This recording's block did not finish, so there is nothing to run. Record it first.")
         if self.program is None:
             return
-        if outer := stream.recording():
-            for command in self.commands:
-                outer.add(self.program.device, command)
+        if outer := context.current().collector:
+            for command in self.program.commands:
+                stream.collect(outer, self.program.device, command)
         else:
-            stream.before_readback("run()", "")
             self.program.run()
 
 

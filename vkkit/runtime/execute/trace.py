@@ -2,18 +2,18 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from vkkit.runtime.array import Array, allocate
-from vkkit.runtime.execute import context as stream
-from vkkit.runtime.execute import program
+from vkkit import pictures
+from vkkit.runtime.execute import context, stream
 from vkkit.runtime.execute.commands import Barrier, Command, Copy, Dispatch, Timestamp
+from vkkit.runtime.vulkan.device import Device
 
-if TYPE_CHECKING:
-    from vkkit.runtime.vulkan.device import Device
+_SNAPSHOT = "snapshot"  # the name of a trace's own copies, which an enclosing trace does not list
 
 
 @dataclass
@@ -24,10 +24,10 @@ class Step:
     stage: str
     time: float = 0.0  # seconds
     groups: tuple[int, ...] | None = None
-    buffers: dict[str, Array] = field(default_factory=dict, repr=False)  # as they were just after the step
+    buffers: dict[str, Any] = field(default_factory=dict, repr=False)  # Arrays, as they were just after the step
 
 
-class Trace:
+class Trace(context.Block):
     """The `steps` that ran inside a `with vkkit.trace()` block. Steps run one at a time, so none overlap."""
 
     def __init__(self, buffers: bool = False) -> None:
@@ -39,34 +39,29 @@ class Trace:
     def time(self) -> float:
         return sum(step.time for step in self.steps)
 
-    def __enter__(self) -> Trace:
+    def opening(self, outer: context.Context) -> dict[str, Any]:
         stream.before_readback("trace()", "Put trace() around the block, or around run().")
-        self._token = program.traces.set((*program.traces.get(), self))
-        return self
+        return {"traces": (*outer.traces, self)}
 
-    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
-        try:
-            if kind is None:
-                stream.before_readback("trace()", "")
-        finally:
-            program.traces.reset(self._token)
+    def closed(self, failed: bool) -> None:
+        if not failed and (now := context.current()).collector:  # inside a check, the block's work has yet to run
+            with context.Block(traces=(*now.traces, self)):
+                stream.before_readback("trace()")
 
     def __repr__(self) -> str:
         rows = [f"{step.time * 1e6:12,.1f} µs  {step.name:<28}{step.stage}".rstrip() for step in self.steps]
-        where = f" on {self.device.name}" + " (a software device)" * self.device.software if self.device else ""
+        where = f" on {self.device.name}" if self.device else ""
+        if self.device and self.device.software:
+            where += " (a software device)"
         return "\n".join([f"Trace of {len(rows)} steps, {self.time * 1e3:,.3f} ms{where}", *rows])
 
     def timeline(self) -> Any:
         """A matplotlib Figure of the steps along the device's time."""
-        from vkkit.views.trace import timeline
-
-        return timeline(self)
+        return pictures.timeline(self)
 
     def explore(self) -> Any:
         """A widget that steps through the buffers of `trace(buffers=True)`."""
-        from vkkit.views.trace import TraceExplorer
-
-        return TraceExplorer(self)
+        return pictures.TraceExplorer(self)
 
     def probe(self, device: Device) -> Probe:
         self.device = device
@@ -78,39 +73,38 @@ class Probe:
 
     def __init__(self, trace: Trace) -> None:
         self._trace = trace
-        self._steps: list[Step] = []
+        self._steps: list[tuple[Command, Step]] = []
         self._mine: list[bool] = []  # for each timestamp: whether this probe added it
 
     def instrument(self, commands: list[Command]) -> list[Command]:
         result: list[Command] = []
         for command in commands:
-            if isinstance(command, Barrier | _Snapshot):
+            if isinstance(command, Timestamp):
+                self._mine.append(False)
+            if isinstance(command, Barrier) or (isinstance(command, Copy) and command.name == _SNAPSHOT):
                 result.append(command)
-                self._mine += [False] * isinstance(command, Timestamp)
                 continue
-            step = Step(command.name, ".".join(command.scope))
+            step = Step(command.name, ".".join(command.stages))
             if isinstance(command, Dispatch) and isinstance(command.groups, tuple):
                 step.groups = command.groups
             result += [Timestamp(), command, Timestamp()]
             self._mine += [True, True]
-            self._steps.append(step)
+            self._steps.append((command, step))
             for name, target in command.writes.items():
-                if self._trace.keeps_buffers and isinstance(target, Array):
-                    step.buffers[name] = allocate(target.device, target.full_shape, target.dtype)
-                    result.append(_Snapshot(target, step.buffers[name]))
+                if self._trace.keeps_buffers and hasattr(target, "empty_like"):  # an Array, not an image or a Span
+                    step.buffers[name] = target.empty_like()
+                    result.append(Copy(target, step.buffers[name]))
+                    result[-1].name = _SNAPSHOT
         return result
 
-    def report(self, seconds: np.ndarray) -> np.ndarray:
-        """Takes this probe's timestamps, and returns the others."""
+    def report(self, seconds: np.ndarray, leave_out: Collection[Command]) -> np.ndarray:
+        """Takes this probe's timestamps, and returns the others. Work that is about to be redone is left out."""
         mine = np.array(self._mine, bool)
-        for step, (start, end) in zip(self._steps, seconds[mine].reshape(-1, 2), strict=True):
+        for (command, step), (start, end) in zip(self._steps, seconds[mine].reshape(-1, 2), strict=True):
             step.time = float(end - start)
-        self._trace.steps += self._steps
+            if command not in leave_out:
+                self._trace.steps.append(step)
         return np.asarray(seconds[~mine])
-
-
-class _Snapshot(Copy):
-    """A copy that belongs to a trace, so that an enclosing trace does not list it."""
 
 
 def trace(buffers: bool = False) -> Trace:

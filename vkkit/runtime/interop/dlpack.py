@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from vkkit.runtime.array import Array, empty
-from vkkit.runtime.execute import context as stream
+from vkkit.errors import RecordingError
+from vkkit.runtime.array import Array, allocate
+from vkkit.runtime.execute import context, selection, stream
 from vkkit.runtime.interop.cuda import Cuda, cuda_of
 from vkkit.runtime.kernel import shader
-from vkkit.runtime.vulkan import selection
 
 CPU, CUDA, VULKAN = 1, 2, 7
 _KINDS = {0: "i", 1: "u", 2: "f", 5: "c", 6: "b"}
@@ -63,6 +63,8 @@ def export(x: Array, wanted: tuple[int, int] | None, copy: bool | None) -> Any:
 
 def receive(producer: Any) -> Array | np.ndarray:
     """A copy of a GPU library's array: an Array if it is on the current device, and otherwise on the host."""
+    if (collector := context.current().collector) and collector.files:
+        raise RecordingError("Another library's tensor cannot be part of a plan.")
     cuda = cuda_of(selection.device())
     if cuda is None or tuple(producer.__dlpack_device__()) != (CUDA, cuda.ordinal):
         return np.from_dlpack(producer, device="cpu")
@@ -71,7 +73,7 @@ def receive(producer: Any) -> Array | np.ndarray:
     if tensor.code not in _KINDS or tensor.lanes != 1:
         raise TypeError("NumPy has no type for this tensor's (bfloat16, perhaps). Convert it first.")
     shape, start = tuple(tensor.shape[: tensor.ndim]), tensor.data + tensor.byte_offset
-    result = empty(shape, f"{_KINDS[tensor.code]}{tensor.bits // 8}")
+    result = allocate(cuda.device, shape, np.dtype(f"{_KINDS[tensor.code]}{tensor.bits // 8}"))
     dense = [math.prod(shape[axis + 1 :]) for axis in range(len(shape))]
     # CuPy divides a negative byte stride as if it were unsigned. Multiplying it back wraps to the right value.
     width = result.dtype.itemsize
@@ -93,10 +95,10 @@ def _gather(cuda: Cuda, start: int, strides: list[int], result: Array) -> None:
         raise ValueError(f"Make this tensor contiguous first: it has over {_MAX_AXES} axes, or is complex128.")
     reaches = [(size - 1) * stride for size, stride in zip(result.shape, strides, strict=True)]
     low, high = sum(min(reach, 0) for reach in reaches), sum(max(reach, 0) for reach in reaches)
-    span = empty(high - low + 1, f"u{result.dtype.itemsize}")
+    span = allocate(cuda.device, (high - low + 1,), np.dtype(f"u{result.dtype.itemsize}"))
     cuda.copy(start + low * span.dtype.itemsize, span.storage, span.nbytes)
     unused = [1] * (_MAX_AXES - result.ndim)
-    with stream.collecting(stream.Batch()) as now:  # like an upload, it is not part of a recording
+    with context.Block(collector=None):  # like an upload, it is not part of a recording
         shader("runtime/strided")(
             span=span,
             result=result.view(span.dtype),
@@ -107,4 +109,3 @@ def _gather(cuda: Cuda, start: int, strides: list[int], result: Array) -> None:
             threads=result.size,
             config={"BITS": 8 * span.dtype.itemsize},
         )
-    now.flush()

@@ -1,25 +1,20 @@
 """Two-dimensional Vulkan images. They stay in the general layout, so plain memory barriers order all use of them."""
 
-from __future__ import annotations
-
 import functools
-from typing import TYPE_CHECKING
 
 from vkkit.errors import UnsupportedError
-from vkkit.runtime.execute.commands import Command
-from vkkit.runtime.vulkan import selection, vk
+from vkkit.runtime.vulkan import vk
+from vkkit.runtime.vulkan.device import Device
 from vkkit.runtime.vulkan.vk import NULL, Handle, lib
-
-if TYPE_CHECKING:
-    from vkkit.runtime.execute.encoder import Encoder
-    from vkkit.runtime.vulkan.device import Device
 
 
 class Image:
     """`format` and `usage` are Vulkan's names without their prefix: "R32G32B32A32_SFLOAT", ("STORAGE", "SAMPLED")."""
 
-    def __init__(self, width: int, height: int, format: str, usage: tuple[str, ...] = ("STORAGE", "SAMPLED")) -> None:
-        self.device = device = selection.device()
+    def __init__(
+        self, device: Device, width: int, height: int, format: str, usage: tuple[str, ...] = ("STORAGE", "SAMPLED")
+    ) -> None:
+        self.device = device
         self.width, self.height, self.format = width, height, format
         limit = device.limits["maxImageDimension2D"]
         if not (0 < width <= limit and 0 < height <= limit):
@@ -46,10 +41,25 @@ class Image:
         vk.check(lib.vkBindImageMemory(device.handle, self.handle, memory, 0), "Binding an image")
         view = {"viewType": lib.VK_IMAGE_VIEW_TYPE_2D, "format": self.vk_format, "subresourceRange": self.range}
         self.view = device.create("ImageView", owner=self, image=self.handle, **view)
-        device.queue.submit([_MakeGeneral(self)])
+        self._make_general()
+
+    def _make_general(self) -> None:
+        barrier = vk.new(
+            "VkImageMemoryBarrier",
+            dstAccessMask=lib.VK_ACCESS_MEMORY_READ_BIT | lib.VK_ACCESS_MEMORY_WRITE_BIT,
+            newLayout=lib.VK_IMAGE_LAYOUT_GENERAL,
+            image=self.handle,
+            subresourceRange=self.range,
+        )
+        everything, queue = lib.VK_PIPELINE_STAGE_ALL_COMMANDS_BIT, self.device.queue
+        with self.device.lock:
+            lib.vkCmdPipelineBarrier(
+                queue.open_buffer().handle, everything, everything, 0, 0, NULL, 0, NULL, 1, barrier
+            )
+            queue.issued()
 
     @property
-    def storage(self) -> Image:
+    def storage(self) -> "Image":
         return self
 
     def __repr__(self) -> str:
@@ -61,21 +71,3 @@ def sampler(device: Device) -> Handle:
     """Nearest texel, and zero outside the image."""
     border = lib.VK_SAMPLER_ADDRESS_MODE_CLAMP_TO_BORDER
     return device.create("Sampler", addressModeU=border, addressModeV=border, addressModeW=border)
-
-
-class _MakeGeneral(Command):
-    name = "layout"
-
-    def __init__(self, image: Image) -> None:
-        self.image = image
-
-    def encode(self, encoder: Encoder) -> None:
-        barrier = vk.new(
-            "VkImageMemoryBarrier",
-            dstAccessMask=lib.VK_ACCESS_MEMORY_READ_BIT | lib.VK_ACCESS_MEMORY_WRITE_BIT,
-            newLayout=lib.VK_IMAGE_LAYOUT_GENERAL,
-            image=self.image.handle,
-            subresourceRange=self.image.range,
-        )
-        everything = lib.VK_PIPELINE_STAGE_ALL_COMMANDS_BIT
-        lib.vkCmdPipelineBarrier(encoder.handle, everything, everything, 0, 0, NULL, 0, NULL, 1, barrier)

@@ -88,12 +88,13 @@ def instance() -> Handle:
     offered = vk.listed(lib.vkEnumerateInstanceExtensionProperties, "VkExtensionProperties", NULL)
     # MoltenVK is listed only to those who ask for portability drivers.
     portability = "VK_KHR_portability_enumeration" in [vk.text(entry.extensionName) for entry in offered]
-    extensions = ["VK_KHR_portability_enumeration"] * portability
-    extensions += ["VK_EXT_debug_utils", "VK_EXT_layer_settings"] * validate
+    extensions = ["VK_KHR_portability_enumeration"] if portability else []
+    if validate:
+        extensions += ["VK_EXT_debug_utils", "VK_EXT_layer_settings"]
     info = vk.new(
         "VkInstanceCreateInfo",
         pNext=_validation_settings() if validate else NULL,
-        flags=lib.VK_INSTANCE_CREATE_ENUMERATE_PORTABILITY_BIT_KHR * portability,
+        flags=lib.VK_INSTANCE_CREATE_ENUMERATE_PORTABILITY_BIT_KHR if portability else 0,
         pApplicationInfo=vk.new("VkApplicationInfo", pApplicationName="vkkit", apiVersion=vk.API_VERSION),
         enabledLayerCount=int(validate),
         ppEnabledLayerNames=[_LAYER],

@@ -2,18 +2,18 @@
 
 from __future__ import annotations
 
+import functools
 import weakref
 from collections import defaultdict, deque
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from vkkit.errors import OutOfMemoryError
 from vkkit.runtime.vulkan import vk
+from vkkit.runtime.vulkan.logical import LogicalDevice
+from vkkit.runtime.vulkan.queue import Queue
 from vkkit.runtime.vulkan.vk import NULL, Handle, ffi, lib
-
-if TYPE_CHECKING:
-    from vkkit.runtime.vulkan.device import Device
 
 ALIGNMENT = 256  # enough for any descriptor offset or vector load
 MAX_BYTES = 1 << 32  # drivers index through a buffer reference with 32-bit byte offsets
@@ -46,21 +46,35 @@ class Block(NamedTuple):
 class Storage:
     """A range of a block, which returns to its pool with the last reference."""
 
-    __slots__ = ("__weakref__", "_end", "address", "block", "buffer", "device", "offset", "pristine")
+    __slots__ = ("__weakref__", "address", "block", "buffer", "device", "initial", "nbytes", "offset", "zeroed")
 
-    def __init__(self, device: Device, block: Block, start: int, size: int, margin: int) -> None:
+    def __init__(self, device: Any, block: Block, offset: int, nbytes: int) -> None:
         self.device, self.block, self.buffer = device, block, block.buffer
-        self.offset, self._end = block.lead + start + margin, block.lead + start + size
-        self.address = block.address + self.offset
-        self.pristine: Any = None  # the Array that a recording restores this from before each run
+        self.offset, self.address, self.nbytes = offset, block.address + offset, nbytes
+        # For memory that a recording made: what each run starts it from, if not from zeros. See commands.Reset.
+        self.initial: Storage | None = None
+        self.zeroed = False
 
     @property
     def mapped(self) -> np.ndarray:
         """The bytes as the host sees them, for storage from the host pool."""
         assert self.block.mapped is not None
-        return self.block.mapped[self.offset : self._end]
+        return self.block.mapped[self.offset : self.offset + self.nbytes]
 
 
+class Placeholder(Storage):
+    """Stands for memory in a plan. Each call points it at real storage, which it does not keep alive."""
+
+    __slots__ = ("label",)
+
+    def __init__(self, device: Any, nbytes: int, label: str = "") -> None:
+        self.device, self.nbytes, self.label, self.initial, self.zeroed = device, nbytes, label, None, False
+
+    def point_at(self, storage: Storage) -> None:
+        self.buffer, self.offset, self.address = storage.buffer, storage.offset, storage.address
+
+
+@functools.lru_cache(1024)
 def _size_class(size: int) -> int:
     if size <= _LARGEST_IN_SLAB:
         return max(ALIGNMENT, 1 << (size - 1).bit_length())
@@ -71,14 +85,14 @@ def _size_class(size: int) -> int:
 class Pool:
     """Device-local memory, or with `host` memory that both sides can see."""
 
-    def __init__(self, device: Device, host: bool) -> None:
-        self.device = device
+    def __init__(self, device: LogicalDevice, queue: Queue, host: bool) -> None:
+        self.device, self._queue = device, queue
         # The collector may free a storage in any thread, even in the middle of allocate(), so that only leaves a note.
         # No Python code runs to do so: it would swallow a Ctrl-C.
         self._returned: deque[weakref.ref[Storage]] = deque()
         self._leases: dict[weakref.ref[Storage], tuple[Block, int, int]] = {}
         self._host = host
-        self.exportable = not host and device.family == "nvidia" and "VK_KHR_external_memory_fd" in device.features
+        self.exportable = not host and device.vendor == "nvidia" and "VK_KHR_external_memory_fd" in device.features
         self._free: defaultdict[int, list[tuple[Block, int]]] = defaultdict(list)
         self._slab: Block | None = None
         self._slab_used = self._used = self._reserved = 0
@@ -88,22 +102,29 @@ class Pool:
         self._heap_bytes: int = heap
         self._cache_limit = heap // (16 if device.software else 4)
         largest = min(device.limits["maxMemoryAllocationSize"], device.limits["maxBufferSize"])
-        if device.family == "nvidia":
+        if device.vendor == "nvidia":
             largest = MAX_BYTES + ALIGNMENT  # the driver reports 2 MiB less than that, but allocates it
         self.max_bytes: int = min(MAX_BYTES, (largest & -ALIGNMENT) - ALIGNMENT)
 
-    def allocate(self, size: int, margin: int = 0) -> Storage:
-        """`size` bytes, with `margin` more on either side."""
-        if size > self.max_bytes:
+    def require_fit(self, nbytes: int) -> None:
+        if nbytes > self.max_bytes:
             raise OutOfMemoryError(
-                f"An array of {size:,} bytes is past the limit of {self.max_bytes:,} on {self.device.name}. "
+                f"An array of {nbytes:,} bytes is past the limit of {self.max_bytes:,} on {self.device.name}. "
                 "Work on it in parts."
             )
-        size = min(_size_class(size + 2 * margin), self.max_bytes)
+
+    def allocate(self, nbytes: int, margin: int = 0) -> Storage:
+        """`nbytes`, with `margin` more on either side."""
+        size = _size_class(nbytes + 2 * margin)
+        if size > self.max_bytes:
+            self.require_fit(nbytes)
+            size = self.max_bytes
         with self.device.lock:
-            self._take_back()
-            block, start = self._free[size].pop() if self._free[size] else self._carve(size)
-            storage = Storage(self.device, block, start, size, margin)
+            if self._returned:
+                self._take_back()
+            spares = self._free[size]
+            block, start = spares.pop() if spares else self._carve(size)
+            storage = Storage(self.device, block, block.lead + start + margin, nbytes)
             self._leases[weakref.ref(storage, self._returned.append)] = block, start, size
             self._used += size
             return storage
@@ -117,8 +138,8 @@ class Pool:
         """Frees every block that nothing is using."""
         with self.device.lock:
             self._take_back()
-            self.device.queue.drain()
-            self.device.queue.collect()
+            self._queue.drain()
+            self._queue.collect()
             busy = {id(block) for block, _, _ in self._leases.values()}
             idle = {id(block): block for spares in self._free.values() for block, _ in spares if id(block) not in busy}
             for spares in self._free.values():

@@ -1,31 +1,22 @@
 """A compute pipeline: one shader, specialised, and checked against the device before the driver sees it."""
 
-from __future__ import annotations
-
 import hashlib
 import math
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from vkkit.errors import UnsupportedError
-from vkkit.runtime.arguments import Signature, pack_into
+from vkkit.runtime.compile.packing import pack_into
 from vkkit.runtime.compile.spirv import Module, Type
-from vkkit.runtime.vulkan import image, instance, vk
+from vkkit.runtime.vulkan import instance, vk
+from vkkit.runtime.vulkan.command_buffer import DESCRIPTOR_TYPES, CommandBuffer
+from vkkit.runtime.vulkan.device import Device
+from vkkit.runtime.vulkan.image import Image, sampler
 from vkkit.runtime.vulkan.vk import NULL, Handle, ffi, lib
 
-if TYPE_CHECKING:
-    from vkkit.runtime.execute.encoder import Encoder
-    from vkkit.runtime.vulkan.device import Device
-
-_COMPUTE = lib.VK_SHADER_STAGE_COMPUTE_BIT
-_DESCRIPTOR_TYPES = {
-    "buffer": lib.VK_DESCRIPTOR_TYPE_STORAGE_BUFFER,
-    "uniform": lib.VK_DESCRIPTOR_TYPE_UNIFORM_BUFFER,
-    "image": lib.VK_DESCRIPTOR_TYPE_STORAGE_IMAGE,
-    "sampler": lib.VK_DESCRIPTOR_TYPE_COMBINED_IMAGE_SAMPLER,
-}
+_COMPUTE, _BIND_POINT = lib.VK_SHADER_STAGE_COMPUTE_BIT, lib.VK_PIPELINE_BIND_POINT_COMPUTE
 # The optional feature behind each SPIR-V capability that has one.
 _FEATURES = {
     9: "shaderFloat16",
@@ -67,7 +58,8 @@ class Pipeline:
         self.local_size = module.local_size(values)
         self.shared_bytes = module.shared_bytes(values)
         self.bindings = module.bindings(values)
-        self.signature = Signature(name, self.bindings, module.push_constants(values), device)
+        self.push_constants = module.push_constants(values)
+        self.push_bytes = (self.push_constants.nbytes + 3) & ~3
         # A shader that numbers its groups with lib/grid.glsl can have them folded into two axes.
         self.folds = "group_index(" in module.names.values()
         self._check_limits(module, checked)
@@ -106,7 +98,7 @@ class Pipeline:
             ("threads in a workgroup", math.prod(self.local_size), limits["maxComputeWorkGroupInvocations"]),
             *zip(("threads along " + axis for axis in "xyz"), self.local_size, limits["maxComputeWorkGroupSize"]),  # noqa: B905
             ("bytes of shared memory", self.shared_bytes, limits["maxComputeSharedMemorySize"]),
-            ("bytes of push constants", self.signature.push_bytes, limits["maxPushConstantsSize"]),
+            ("bytes of push constants", self.push_bytes, limits["maxPushConstantsSize"]),
             ("storage buffers", buffers, min(128, limits["maxPerStageDescriptorStorageBuffers"])),
             ("descriptor sets", sets, limits["maxBoundDescriptorSets"]),
         ]:
@@ -116,7 +108,7 @@ class Pipeline:
     def _create_layout(self) -> None:
         self._set_layouts = []
         for number in range(1 + max((one.set for one in self.bindings), default=-1)):
-            slots = [(b.binding, _DESCRIPTOR_TYPES[b.kind], 1, _COMPUTE) for b in self.bindings if b.set == number]
+            slots = [(b.binding, DESCRIPTOR_TYPES[b.kind], 1, _COMPUTE) for b in self.bindings if b.set == number]
             layout = self.device.create("DescriptorSetLayout", owner=self, bindingCount=len(slots), pBindings=slots)
             self._set_layouts.append(layout)
         self.layout = self.device.create(
@@ -124,8 +116,8 @@ class Pipeline:
             owner=self,
             setLayoutCount=len(self._set_layouts),
             pSetLayouts=self._set_layouts,
-            pushConstantRangeCount=int(self.signature.push_bytes > 0),
-            pPushConstantRanges=[(_COMPUTE, 0, self.signature.push_bytes)],
+            pushConstantRangeCount=int(self.push_bytes > 0),
+            pPushConstantRanges=[(_COMPUTE, 0, self.push_bytes)],
         )
         # Filled in on each call: building these anew would be most of a call's cost.
         count = len(self._set_layouts)
@@ -141,10 +133,11 @@ class Pipeline:
                 "sType": lib.VK_STRUCTURE_TYPE_WRITE_DESCRIPTOR_SET,
                 "dstBinding": one.binding,
                 "descriptorCount": 1,
-                "descriptorType": _DESCRIPTOR_TYPES[one.kind],
+                "descriptorType": DESCRIPTOR_TYPES[one.kind],
                 "pBufferInfo": self._buffers + index,
                 "pImageInfo": self._images + index,
             }
+        self._slots = [(self._updates[index], one.set, self._buffers[index]) for index, one in enumerate(self.bindings)]
 
     def _create(self, module: Module, specialization: Handle, checked: bool) -> None:
         device, limits = self.device, self.device.limits
@@ -169,10 +162,11 @@ class Pipeline:
             stage.flags = lib.VK_PIPELINE_SHADER_STAGE_CREATE_REQUIRE_FULL_SUBGROUPS_BIT
         robust = lib.VK_PIPELINE_ROBUSTNESS_BUFFER_BEHAVIOR_ROBUST_BUFFER_ACCESS_2_EXT
         robustness = vk.new("VkPipelineRobustnessCreateInfoEXT", storageBuffers=robust, uniformBuffers=robust)
+        has_statistics = "pipelineExecutableInfo" in device.features
         info = vk.new(
             "VkComputePipelineCreateInfo",
             pNext=robustness if checked else NULL,
-            flags=lib.VK_PIPELINE_CREATE_CAPTURE_STATISTICS_BIT_KHR * ("pipelineExecutableInfo" in device.features),
+            flags=lib.VK_PIPELINE_CREATE_CAPTURE_STATISTICS_BIT_KHR if has_statistics else 0,
             stage=stage,
             layout=self.layout,
         )
@@ -182,19 +176,21 @@ class Pipeline:
         vk.check(lib.vkCreateComputePipelines(device.handle, NULL, 1, info, NULL, handle), f"Building {self.name}")
         self.handle = device.adopt("Pipeline", handle[0], self)
 
-    def describe(self, encoder: Encoder, resources: Sequence[Any]) -> Handle:
-        """Descriptor sets that point at these arrays and images, valid as long as the encoder's contents."""
-        handle = self.device.handle
-        self._allocation.descriptorPool = encoder.descriptor_pool(len(resources) + len(self._sets))
-        vk.check(lib.vkAllocateDescriptorSets(handle, self._allocation, self._sets), "Allocating descriptors")
-        for index, (binding, resource) in enumerate(zip(self.bindings, resources, strict=True)):
-            self._updates[index].dstSet = self._sets[binding.set]
-            if isinstance(resource, image.Image):
-                self._images[index] = (image.sampler(self.device), resource.view, lib.VK_IMAGE_LAYOUT_GENERAL)
+    def bind_descriptors(self, commands: CommandBuffer, resources: Sequence[Any]) -> None:
+        """Points its bindings at these arrays and images, for the dispatch that follows."""
+        device, sets, count = self.device.handle, self._sets, len(self._set_layouts)
+        self._allocation.descriptorPool = commands.descriptor_pool(len(resources) + count)
+        if result := lib.vkAllocateDescriptorSets(device, self._allocation, sets):
+            vk.check(result, "Allocating descriptors")
+        for (update, set_number, buffer), resource in zip(self._slots, resources, strict=True):
+            update.dstSet = sets[set_number]
+            if type(resource) is Image:
+                update.pImageInfo[0] = (sampler(self.device), resource.view, lib.VK_IMAGE_LAYOUT_GENERAL)
             else:  # a range may not be empty; one byte holds no element
-                self._buffers[index] = (resource.storage.buffer, resource.storage.offset, resource.nbytes or 1)
-        lib.vkUpdateDescriptorSets(handle, len(resources), self._updates, 0, NULL)
-        return self._sets
+                storage = resource.storage
+                buffer.buffer, buffer.offset, buffer.range = storage.buffer, storage.offset, resource.nbytes or 1
+        lib.vkUpdateDescriptorSets(device, len(resources), self._updates, 0, NULL)
+        lib.vkCmdBindDescriptorSets(commands.handle, _BIND_POINT, self.layout, 0, count, sets, 0, NULL)
 
     def statistics(self) -> dict[str, float]:
         """What the driver's compiler says of it, such as its register count."""

@@ -1,34 +1,35 @@
-"""Submits work in order and waits for it. A ticket is a value of one timeline semaphore."""
+"""Submits work in order and waits for it. A ticket is a value of one timeline semaphore.
 
-from __future__ import annotations
+A submission costs an H100 as much as a small stage does. So calls are encoded into one open command buffer, which is
+submitted at once if the device needs work, and otherwise takes the next calls too.
+"""
 
-import itertools
+import contextlib
+import threading
 import time
 from collections import deque
-from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from collections.abc import Callable
+from queue import SimpleQueue
 
-from vkkit.errors import DeviceLostError
-from vkkit.runtime.execute.commands import Command, Fill, Span
-from vkkit.runtime.execute.encoder import Encoder
+from vkkit.errors import DeviceLostError, Error
 from vkkit.runtime.vulkan import instance, vk
+from vkkit.runtime.vulkan.command_buffer import CommandBuffer, call_once
+from vkkit.runtime.vulkan.logical import LogicalDevice
 from vkkit.runtime.vulkan.vk import NULL, Handle, ffi, lib
-
-if TYPE_CHECKING:
-    from vkkit.runtime.vulkan.device import Device
-    from vkkit.runtime.vulkan.memory import Storage
 
 _WAIT_SLICE_NS = 50_000_000  # a wait blocks Ctrl-C, so it is cut up
 _POLL_SECONDS = 0.01
-_MAX_IN_FLIGHT = 32
+_BURST_SECONDS = 100e-6  # calls that come this soon after a submission share the next one
+_TIMER_SECONDS = 1e-3  # how often the timer looks for work that no later call has started
+_MAX_HELD = 32  # calls in a submission
+_MAX_IN_FLIGHT = 4  # submissions; past this, a caller waits for the device to catch up
 
 
 class Queue:
-    def __init__(self, device: Device, family: int, timestamp_bits: int) -> None:
-        self.device, self.family, self.timestamp_bits = device, family, timestamp_bits
-        self.abandoned: deque[tuple[str, Handle]] = deque()  # objects whose owner is gone
+    def __init__(self, device: LogicalDevice, queue_family: int, timestamp_bits: int) -> None:
+        self.device, self._queue_family, self._timestamp_bits = device, queue_family, timestamp_bits
         handle = ffi.new("VkQueue*")
-        lib.vkGetDeviceQueue(device.handle, family, 0, handle)
+        lib.vkGetDeviceQueue(device.handle, queue_family, 0, handle)
         self._handle = handle[0]
         timeline = vk.new("VkSemaphoreTypeCreateInfo", semaphoreType=lib.VK_SEMAPHORE_TYPE_TIMELINE)
         self._semaphore = ffi.new("VkSemaphore*", device.create("Semaphore", pNext=timeline))
@@ -42,42 +43,77 @@ class Queue:
             signalSemaphoreCount=1,
             pSignalSemaphores=self._semaphore,
         )
-        self._tickets = itertools.count(1)
-        self._latest = self._finished = 0
-        self._encoders: deque[Encoder] = deque()
+        self._submitted = self._finished = 0  # tickets
+        self._open: CommandBuffer | None = None
+        self._held = 0  # the calls in the open buffer
+        self._burst_ends = 0.0
+        self._ring: deque[CommandBuffer] = deque()  # the buffers that take turns at being open, oldest first
         self._doomed: deque[tuple[int, str, Handle]] = deque()
-        self._faults: dict[tuple[type[Exception], str], Storage] = {}
+        self._timer = _Timer(self)
 
-    def submit(self, commands: Sequence[Command]) -> int:
-        """Starts the commands, once, and returns without waiting."""
-        with self.device.lock:
-            if len(self._encoders) < _MAX_IN_FLIGHT and not (self._encoders and self.done(self._encoders[0].ticket)):
-                encoder = Encoder(self.device)
-            else:
-                self.drain(self._encoders[0].ticket)
-                encoder = self._encoders.popleft()
-            encoder.encode(commands)
-            ticket = self.submit_encoded(encoder)
-            self._encoders.append(encoder)
-            return ticket
+    @property
+    def latest(self) -> int:
+        """The ticket of all the work that has been issued."""
+        buffer = self._open
+        return buffer.ticket if buffer else self._submitted
 
-    def submit_encoded(self, encoder: Encoder) -> int:
-        with self.device.lock:
+    def new_buffer(self) -> CommandBuffer:
+        return CommandBuffer(self.device, self._queue_family, self._timestamp_bits)
+
+    def open_buffer(self) -> CommandBuffer:
+        """The buffer to encode one call into. Hold the device's lock from here until `issued` has returned."""
+        if self._open and self._open.ended:  # its submission was interrupted
+            self.flush()
+        if self._open is None:
             self._check(0)
+            buffer = self._ring.popleft() if self._ring and self.done(self._ring[0].ticket) else self.new_buffer()
+            buffer.begin()
+            buffer.ticket = self._submitted + 1
+            self._open = buffer
+            self._ring.append(buffer)
+        return self._open
+
+    def issued(self) -> int:
+        """Ends a call: submits the open buffer, or holds it for more. Returns the call's ticket."""
+        ticket = self._submitted + 1
+        self._held += 1
+        if self._held >= _MAX_HELD:
+            self.drain(ticket - _MAX_IN_FLIGHT)
+            self.flush()
+        elif (time.perf_counter() > self._burst_ends and self.needs_work()) or not self._timer.watch():
+            self.flush()
+        if instance.messages:
             instance.raise_messages()
-            self._signal[0] = ticket = next(self._tickets)
-            self._submission.pCommandBuffers = encoder.handles
-            try:
-                self._check(lib.vkQueueSubmit(self._handle, 1, self._submission, NULL))
-                self._latest = encoder.ticket = ticket
-            except KeyboardInterrupt:
-                # It may or may not have gone in. An empty submission with a later ticket covers both cases.
-                encoder.ticket = self.submit([])
-                raise
-            if self.abandoned or self._doomed:
+        return ticket
+
+    def needs_work(self) -> bool:
+        """Whether the device is on its last submission, or idle."""
+        return self.done(self._submitted - 1)
+
+    def submit(self, buffer: CommandBuffer) -> int:
+        """Starts a buffer that has been ended, after all that has been issued. It may have run before."""
+        with self.device.lock:
+            self.flush()
+            self.drain(buffer.ticket)  # an interrupted run may still be going
+            self.raise_errors()
+            buffer.ticket, buffer.submitted = self._submitted + 1, []
+            self._open = buffer
+            self.flush()
+            return buffer.ticket
+
+    def flush(self) -> None:
+        """Submits the open buffer. If this is interrupted anywhere, calling it again finishes the job."""
+        with self.device.lock:
+            if (buffer := self._open) is None:
+                return
+            self._check(0)
+            self._signal[0], self._submission.pCommandBuffers = buffer.ticket, buffer.handles
+            if buffer.end() or call_once(buffer.submitted, lib.vkQueueSubmit, self._handle, 1, self._submission, NULL):
+                self._check(lib.VK_ERROR_DEVICE_LOST)  # whatever the cause, arrays now lack what was promised them
+            self._submitted = buffer.ticket
+            self._open, self._held, self._burst_ends = None, 0, time.perf_counter() + _BURST_SECONDS
+            if self.device.abandoned or self._doomed:
                 self.collect()
-            instance.raise_messages()
-            return ticket
 
     def done(self, ticket: int) -> bool:
         if ticket > self._finished:
@@ -86,52 +122,78 @@ class Queue:
                 self._finished = self._reached[0]
         return ticket <= self._finished
 
-    def drain(self, ticket: int | None = None) -> None:
-        """Waits for a ticket, or for all work. Ctrl-C abandons the wait; Vulkan cannot cancel the work."""
-        ticket = self._latest if ticket is None else ticket
+    def drain(self, ticket: int | None = None, enough: Callable[[], bool] | None = None) -> None:
+        """Waits for a ticket, or for all work. It may return sooner once `enough()` is true.
+
+        Ctrl-C abandons the wait; Vulkan cannot cancel the work.
+        """
+        ticket = self.latest if ticket is None else ticket
         if ticket <= self._finished or self.device.lost:
             return
+        if ticket > self._submitted:
+            self.flush()
+        self._burst_ends = 0.0
         # A thread that sleeps in the driver wakes 0.1 to 0.3 ms late. A software device needs the core itself.
-        deadline = time.perf_counter() + _POLL_SECONDS * (not self.device.software)
-        while time.perf_counter() < deadline:
-            if self.done(ticket):
-                return
-        info = vk.new("VkSemaphoreWaitInfo", semaphoreCount=1, pSemaphores=self._semaphore, pValues=[ticket])
-        while (result := lib.vkWaitSemaphores(self.device.handle, info, _WAIT_SLICE_NS)) == lib.VK_TIMEOUT:
-            pass
-        self._check(result)
-        self._finished = max(self._finished, ticket)
+        deadline = time.perf_counter() + (0 if self.device.software else _POLL_SECONDS)
+        while not (self.done(ticket) or (enough and enough())):
+            if time.perf_counter() > deadline:
+                info = vk.new("VkSemaphoreWaitInfo", semaphoreCount=1, pSemaphores=self._semaphore, pValues=[ticket])
+                self._check(lib.vkWaitSemaphores(self.device.handle, info, _WAIT_SLICE_NS))
 
-    def wait(self, ticket: int | None = None) -> None:
-        """Drains, then raises whatever the finished work had to report."""
-        self.drain(ticket)
+    def raise_errors(self) -> None:
+        """Raises if the device is lost, or the validation layer has spoken."""
         self._check(0)
         instance.raise_messages()
-        for (error, message), flag in list(self._faults.items()):
-            if flag.mapped[0]:
-                self.drain()  # work that is still running may set it again
-                flag.mapped[:4] = 0
-                raise error(message)
-
-    def fault_flag(self, error: type[Exception], message: str) -> Storage:
-        """A word that a shader sets to 1 to have the next wait raise `error(message)`."""
-        with self.device.lock:
-            if (error, message) not in self._faults:
-                flag = self.device.host_pool.allocate(4)
-                self.drain(self.submit([Fill(Span(flag, 4))]))
-                self._faults[error, message] = flag
-            return self._faults[error, message]
 
     def collect(self) -> None:
         """Destroys the abandoned objects that no unfinished work can be using."""
-        while self.abandoned:
-            self._doomed.append((self._latest, *self.abandoned.popleft()))
+        while self.device.abandoned:
+            self._doomed.append((self.latest, *self.device.abandoned.popleft()))
         while self._doomed and self.done(self._doomed[0][0]):
             self.device.destroy(*self._doomed.popleft()[1:])
 
     def _check(self, result: int) -> None:
-        try:
-            vk.check(lib.VK_ERROR_DEVICE_LOST if self.device.lost else result, "Running work on the device")
-        except DeviceLostError:
-            self.device.lost = True
-            raise
+        if result < 0 or self.device.lost:
+            try:
+                vk.check(lib.VK_ERROR_DEVICE_LOST if self.device.lost else result, "Running work on the device")
+            except DeviceLostError:
+                self.device.lost = True
+                raise
+
+
+class _Timer:
+    """A thread that submits the last calls of a burst, so that they run while the host does something else."""
+
+    def __init__(self, queue: Queue) -> None:
+        self._queue, self._calls, self._awake = queue, 0, False
+        self._alarm: SimpleQueue[None] = SimpleQueue()
+        self._running = False
+        with contextlib.suppress(RuntimeError):  # Python starts no thread while it is shutting down
+            threading.Thread(target=self._run, name="vkkit-submit", daemon=True).start()
+            self._running = True
+
+    def watch(self) -> bool:
+        """Has it see to the open buffer. False if it cannot."""
+        self._calls += 1
+        if not self._awake and self._running:
+            self._alarm.put(None)
+            self._awake = True
+        return self._running
+
+    def _run(self) -> None:
+        with contextlib.suppress(Error):  # the device is lost, which the next call or wait reports
+            while True:
+                self._alarm.get()
+                while not self._try_to_submit():
+                    pass
+
+    def _try_to_submit(self) -> bool:
+        calls = self._calls
+        time.sleep(_TIMER_SECONDS)
+        if calls != self._calls:  # calls are still coming, and they submit
+            return False
+        with self._queue.device.lock:
+            self._awake = not self._queue.needs_work()
+            if not self._awake:
+                self._queue.flush()
+            return not self._awake

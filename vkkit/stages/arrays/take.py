@@ -5,12 +5,23 @@ from typing import Any
 
 import numpy as np
 
-from vkkit.errors import OutOfRangeError, UnsupportedError
-from vkkit.framework.inputs import MAX_LENGTH, glsl_type, length_of
-from vkkit.framework.space import Config
-from vkkit.framework.stage import stage
-from vkkit.runtime.array import Array, array, as_words, asarray, empty, fault_flag, host_array
-from vkkit.runtime.kernel import shader
+from vkkit.errors import UnsupportedError
+from vkkit.kit import (
+    MAX_LENGTH,
+    Array,
+    Config,
+    OutOfRangeError,
+    array,
+    as_words,
+    asarray,
+    empty,
+    fault_flag,
+    glsl_type,
+    host_array,
+    length_of,
+    shader,
+    stage,
+)
 
 
 def take_reference(x: Any, indices: Any) -> np.ndarray:
@@ -35,6 +46,7 @@ def _prepare(arguments: dict[str, Any]) -> None:
     rtol=0,
     atol=0,
     prepare=_prepare,
+    planned=True,
 )
 def take(x: Array, indices: Array, *, config: Config) -> Array:
     """`x[indices]`, along the first axis. Negative indices count from the end.

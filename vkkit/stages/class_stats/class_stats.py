@@ -9,15 +9,23 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from vkkit import pictures
 from vkkit.errors import UnsupportedError
-from vkkit.framework import checking
-from vkkit.framework.inputs import ceil_div, glsl_type, require_whole_subgroups
-from vkkit.framework.space import Config
-from vkkit.framework.stage import stage
-from vkkit.runtime.array import Array, empty, zeros
-from vkkit.runtime.execute import context as stream
-from vkkit.runtime.kernel import shader
-from vkkit.runtime.vulkan import selection
+from vkkit.kit import (
+    Array,
+    Config,
+    before_readback,
+    ceil_div,
+    compare,
+    device,
+    empty,
+    glsl_type,
+    require_whole_subgroups,
+    shader,
+    stage,
+    to_host,
+    zeros,
+)
 from vkkit.stages.class_stats import columns
 from vkkit.stages.scans.scan import reduce
 
@@ -47,17 +55,13 @@ class ClassStats(NamedTuple):
 
     def figure(self, names: Sequence[Any] | None = None) -> Any:
         """A matplotlib Figure of the largest classes' rows, mean changes and ratios."""
-        from vkkit.views.lessons.class_stats import overview
-
-        return overview(self, names)
+        return pictures.overview(self, names)
 
     def explore(
         self, classes: Any, source: Any, target: Any, names: Sequence[Any] | None = None, threshold: float = 1.0
     ) -> Any:
         """A widget that marks the outliers among these rows, with a slider for the threshold."""
-        from vkkit.views.lessons.class_stats import OutlierExplorer
-
-        return OutlierExplorer(self, (classes, source, target), names, threshold)
+        return pictures.OutlierExplorer(self, (classes, source, target), names, threshold)
 
 
 def class_names(stats: ClassStats, names: Sequence[Any] | None) -> Any:
@@ -83,7 +87,7 @@ class Outliers(NamedTuple):
         """A DataFrame with a row for each of the table's, under the table's `index` if that is given."""
         import pandas
 
-        return pandas.DataFrame(checking.to_host(self._asdict()), index)
+        return pandas.DataFrame(to_host(self._asdict()), index)
 
 
 def _rows(classes: Any, source: Any, target: Any, first_class: int, num_classes: int | None) -> tuple[Any, ...]:
@@ -147,15 +151,15 @@ def _check_stats(result: ClassStats, expected: ClassStats) -> None:
     """Rises and falls may cancel in the mean change, so its error is relative to theirs."""
     for name in ClassStats._fields:
         atol = 1e-9 * (expected.mean_rise - expected.mean_fall) if name == "mean_change" else 0
-        checking.compare(getattr(result, name), getattr(expected, name), 1e-9, atol, name)
+        compare(getattr(result, name), getattr(expected, name), 1e-9, atol, name)
 
 
 def _check_outliers(result: Outliers, expected: Outliers, threshold: Any) -> None:
     """Rounding may take an excess across the threshold, so the marks must follow from the stage's own."""
-    checking.compare(result.difference, expected.difference, 1e-14, 0, "difference")
-    checking.compare(result.change, expected.change, 1e-14, 0, "change")
-    checking.compare(result.excess, expected.excess, 1e-14, 1e-14 * np.abs(expected.change), "excess")
-    checking.compare(result.mark, _marks(result.change, result.excess, threshold), output="mark")
+    compare(result.difference, expected.difference, 1e-14, 0, "difference")
+    compare(result.change, expected.change, 1e-14, 0, "change")
+    compare(result.excess, expected.excess, 1e-14, 1e-14 * np.abs(expected.change), "excess")
+    compare(result.mark, _marks(result.change, result.excess, threshold), output="mark")
 
 
 def _limit(name: str, value: Any) -> dict[str, Any]:
@@ -192,7 +196,7 @@ def _integer(name: str, value: Any) -> int:
 def _class_range(table: dict[str, Any], first_class: Any, num_classes: Any) -> tuple[int, int]:
     first = _integer("first_class", first_class)
     if num_classes is None:
-        stream.before_readback("class_stats with num_classes=None", "Pass num_classes.")
+        before_readback("class_stats with num_classes=None", "Pass num_classes.")
         classes = table["classes"]
         num_classes = max(int(reduce(classes, "max")) - first + 1, 0) if len(classes) else 0
     size = _integer("num_classes", num_classes)
@@ -212,7 +216,8 @@ def _class_range(table: dict[str, Any], first_class: Any, num_classes: Any) -> t
     reference=class_stats_reference,
     check=_check_stats,
     prepare=columns.upload,
-    family="class_stats",
+    rules="class_stats",
+    planned=True,
 )
 def class_stats(
     classes: Any,
@@ -230,9 +235,8 @@ def class_stats(
     Rows with a missing value or another class are left out. A row is kept if |r| < cutoff. `mean_change`,
     `mean_rise` and `mean_fall` are over kept rows, and `ratio` is the sum of target over that of source.
     """
-    device = selection.device()
     for feature in "shaderFloat64", "shaderBufferInt64Atomics", "shaderSharedInt64Atomics":
-        device.require(feature, "class_stats")
+        device().require(feature, "class_stats")
     require_whole_subgroups(config)
     group_rows = config["local_size"] * config["items"]
     if config["items"] % 4 or group_rows > _GROUP_ROWS:
@@ -240,7 +244,7 @@ def class_stats(
     limit, table = _limit("cutoff", cutoff), columns.for_shader(classes, source, target)
     first, size = _class_range(table, first_class, num_classes)
 
-    native = "shaderBufferFloat64AtomicAdd" in device.features
+    native = "shaderBufferFloat64AtomicAdd" in device().features
     counts, sums = zeros((size, 4), np.uint32), zeros((size, 4), np.float64)
     copies = min(max(config["slots"] // max(size, 1), 1), 64)
     shader("class_stats/accumulate")(
@@ -263,8 +267,10 @@ def class_stats(
     space={"local_size": [64, 128, 256, 512, 1024], "items": [1, 2, 4, 8]},
     reference=class_outliers_reference,
     check=_check_outliers,
+    aliases=["class_stats"],
     prepare=columns.upload,
-    family="class_stats",
+    rules="class_stats",
+    planned=True,
 )
 def class_outliers(
     classes: Any, source: Array, target: Array, stats: ClassStats, threshold: float | Array = 1.0, *, config: Config
@@ -274,10 +280,10 @@ def class_outliers(
     `mark` is 1 where a rise's excess is over the threshold, 2 where a fall's is under minus the threshold,
     -1 where the row is left out or r is not finite, and else 0. `stats` is the result of `class_stats`.
     """
-    selection.device().require("shaderFloat64", "class_outliers")
+    device().require("shaderFloat64", "class_outliers")
     if not isinstance(stats, ClassStats) or not all(isinstance(part, Array) for part in stats):
         raise TypeError(f"stats is the result of class_stats, as it is on the device; got {type(stats).__name__}.")
-    if len({part.full_shape for part in stats}) > 1:
+    if len({part.shape for part in stats}) > 1:
         raise ValueError("The arrays in stats differ in length.")
     if config["items"] > 32:
         raise UnsupportedError(f"config 'items' is at most 32; got {config['items']}.")
@@ -288,7 +294,7 @@ def class_outliers(
         label=stats.label,
         mean_rise=stats.mean_rise,
         mean_fall=stats.mean_fall,
-        num_classes=stats.label.capacity,
+        num_classes=len(stats.label),
         groups=ceil_div(table["capacity"], config["local_size"] * config["items"]),
         config=config | _types(table, threshold),
     )

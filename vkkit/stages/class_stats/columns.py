@@ -4,9 +4,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from vkkit.framework.inputs import length_of, require_numbers
-from vkkit.runtime.array import Array, array, empty, fault_flag, received
-from vkkit.runtime.kernel import shader
+from vkkit.kit import (
+    Array,
+    array,
+    length_of,
+    received,
+    require_numbers,
+    same_length,
+)
 
 NAMES = ("classes", "source", "target")
 NO_CLASS, NO_VALUE = 1, 2  # as in shaders/class_stats/rows.glsl
@@ -110,12 +115,6 @@ def for_shader(classes: Array | Gapped, source: Array, target: Array) -> dict[st
     """The columns and their length, as push constants."""
     classes, missing = classes if isinstance(classes, Gapped) else (classes, None)
     named = dict(zip(NAMES, (classes, source, target), strict=True))
-    capacities = [length_of(one)["capacity"] for one in named.values()]
-    count = None
-    if any(one.device_count is not None for one in named.values()):
-        count = empty((), np.uint32)
-        fault = fault_flag(ValueError, "The columns differ in length. Compact all three with the same mask.")
-        counts = {name: one.device_count for name, one in named.items()}
-        shader("class_stats/length")(counts, count=count, fault=fault, capacities=capacities, groups=1)
-    named = {name: one.view(np.uint8) if one.dtype == bool else one for name, one in named.items()}
-    return named | {"missing": missing, "count": count, "capacity": min(capacities)}
+    columns = same_length("The table's columns", named)
+    numbers = [one.view(np.uint8) if one.dtype == bool else one for one in columns]
+    return dict(zip(NAMES, numbers, strict=True)) | {"missing": missing} | length_of(columns[0])

@@ -7,18 +7,26 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from vkkit.errors import UnsupportedError
-from vkkit.framework import checking
-from vkkit.framework.inputs import ceil_div
-from vkkit.framework.space import Config, pick
-from vkkit.framework.stage import stage
-from vkkit.runtime.array import Array, array, empty, host_array, received, zeros
-from vkkit.runtime.execute import context as stream
-from vkkit.runtime.kernel import shader
-from vkkit.runtime.vulkan import cooperative, selection
-from vkkit.runtime.vulkan.device import Device
+from vkkit.kit import (
+    Array,
+    Config,
+    Device,
+    array,
+    ceil_div,
+    compare,
+    empty,
+    host_array,
+    pick,
+    received,
+    shader,
+    stage,
+    using,
+    zeros,
+)
+from vkkit.runtime.vulkan import cooperative
 from vkkit.stages.matmul import packing
 from vkkit.stages.matmul.packing import Weights
-from vkkit.stages.matmul.shapes import Product, product_of, tuned_for
+from vkkit.stages.matmul.shapes import Product, facts_of, product_of
 
 _LEAST_SPLIT, _LEAST_CHUNK = 768, 128  # a shorter k is not worth a second pass, nor a shorter part of it a workgroup
 
@@ -62,21 +70,22 @@ def _check(result: np.ndarray, expected: np.ndarray, a: np.ndarray, b: Any) -> N
     k, own, step = a.shape[-1], np.finfo(result.dtype), float(np.finfo(np.float32).eps)
     magnitudes = np.nan_to_num(matmul_reference(np.abs(a), np.abs(_matrix(b))), posinf=0)
     atol = (2 + math.sqrt(k)) * step * magnitudes + float(own.smallest_subnormal)
-    checking.compare(result, expected, rtol=float(own.eps) + min(k * step / 2, 0.002), atol=atol)
+    compare(result, expected, rtol=float(own.eps) + min(k * step / 2, 0.002), atol=atol)
 
 
-def _prefer(device: Device, arguments: Mapping[str, Any]) -> list[Config]:
-    """Each variant's tiles for this shape, ending with those of the default one."""
-    a, b = arguments["a"], arguments["b"]
-    product = product_of(a, _matrix(b))
+def _prefer(device: Device, arguments: Mapping[str, Any]) -> Config:
+    if isinstance(arguments["b"], Weights):
+        return {"variant": arguments["b"].variant, "packed": True}
     # A software device only imitates cooperative matrices, and the tuned tiles assume small ones.
-    shapes = cooperative.fragments(device) if a.dtype == np.float16 and not device.software else ()
-    order = ("tiled", "coopmat") if shapes and max(shapes[0]) <= 16 else ("coopmat", "tiled")
-    layers = [tuned_for(product, variant, device.family) for variant in order]
-    return [*layers, {"variant": b.variant, "packed": True}] if isinstance(b, Weights) else layers
+    shapes = cooperative.fragments(device) if arguments["a"].dtype == np.float16 and not device.software else ()
+    return {"variant": "coopmat" if shapes and max(shapes[0]) <= 16 else "tiled"}
 
 
-class _Plan(NamedTuple):
+def _facts(arguments: Mapping[str, Any]) -> dict[str, int]:
+    return facts_of(product_of(arguments["a"], _matrix(arguments["b"])))
+
+
+class _Launch(NamedTuple):
     """How a variant runs: its shader and that one's config, its operands, and a workgroup's m, n and step along k."""
 
     shader: str
@@ -86,14 +95,14 @@ class _Plan(NamedTuple):
     tile: tuple[int, int, int]
 
 
-def _block4x4(a: Array, b: Array, packed: Any, product: Product, config: Config) -> _Plan:
+def _block4x4(a: Array, b: Array, packed: Any, product: Product, config: Config) -> _Launch:
     left = packing.to_blocks(a, product.a_batch, product.m, product.k)
     right = packing.to_blocks(b, product.b_batch, product.k, product.n) if packed is None else packed
     x, y = config["local_x"], config["local_y"]
-    return _Plan("matmul/block4x4", {"local_size": (x, y)}, left, right, (4 * y, 4 * x, 4))
+    return _Launch("matmul/block4x4", {"local_size": (x, y)}, left, right, (4 * y, 4 * x, 4))
 
 
-def _tiled(a: Array, b: Array, packed: None, product: Product, config: Config) -> _Plan:
+def _tiled(a: Array, b: Array, packed: None, product: Product, config: Config) -> _Launch:
     settings = pick(config, "tile_m", "tile_n", "tile_k", "thread_m", "thread_n")
     tile_m, tile_n, tile_k, thread_m, thread_n = settings.values()
     if any(size % 4 for size in settings.values()) or tile_m % (2 * thread_m) or tile_n % thread_n:
@@ -105,10 +114,10 @@ def _tiled(a: Array, b: Array, packed: None, product: Product, config: Config) -
         raise UnsupportedError(f"A thread's share of a tile would not fit its registers with {settings}.")
     settings |= pick(config, "early_fetch")
     settings |= {"local_size": threads, "aligned_k": product.k % 4 == 0, "INPUT_BITS": 8 * a.dtype.itemsize}
-    return _Plan("matmul/tiled", settings, a, b, (tile_m, tile_n, tile_k))
+    return _Launch("matmul/tiled", settings, a, b, (tile_m, tile_n, tile_k))
 
 
-def _coopmat(a: Array, b: Array, packed: Any, product: Product, config: Config) -> _Plan:
+def _coopmat(a: Array, b: Array, packed: Any, product: Product, config: Config) -> _Launch:
     shape = packing.fragment_of(a.device, a.dtype)
     settings = pick(config, "fragments_m", "fragments_n", "depth")
     if any(packing.STRIP % size for size in settings.values()):
@@ -119,29 +128,29 @@ def _coopmat(a: Array, b: Array, packed: Any, product: Product, config: Config) 
     tile = rows * shape.m, columns * shape.n, config["depth"] * shape.k
     if not config["packed"]:
         settings |= {"aligned_k": product.k % 8 == 0, "aligned_n": product.n % 8 == 0}
-        return _Plan("matmul/coopmat", settings, a, b, tile)
+        return _Launch("matmul/coopmat", settings, a, b, tile)
     left = packing.to_fragments(a, product.a_batch, product.m, product.k, is_b=False)
     right = packing.to_fragments(b, product.b_batch, product.k, product.n, is_b=True) if packed is None else packed
-    return _Plan("matmul/coopmat_packed", settings, left, right, tile)
+    return _Launch("matmul/coopmat_packed", settings, left, right, tile)
 
 
-def _multiply(plan: _Plan, product: Product, c: Array, min_groups: int) -> None:
+def _multiply(launch: _Launch, product: Product, c: Array, min_groups: int) -> None:
     """If c has too few tiles to make `min_groups` workgroups, several share each sum, and a second pass adds up."""
-    tile_m, tile_n, tile_k = plan.tile
+    tile_m, tile_n, tile_k = launch.tile
     tiles = product.batches * ceil_div(product.m, tile_m) * ceil_div(product.n, tile_n)
     wanted = min(min_groups // tiles, product.k // _LEAST_CHUNK) if product.k >= _LEAST_SPLIT else 1
     chunk = tile_k * ceil_div(product.k, tile_k * max(wanted, 1))
     splits, size = ceil_div(product.k, chunk), math.prod(product.shape)
     sums = c if splits == 1 else empty((splits, size), np.float32)
-    shader(plan.shader)(
+    shader(launch.shader)(
         product.arguments(),
-        a=plan.a,
-        b=plan.b,
+        a=launch.a,
+        b=launch.b,
         c=sums,
         splits=splits,
         chunk=chunk,
         groups=tiles * splits,
-        config={"OUTPUT_BITS": 8 * sums.dtype.itemsize, "aligned_n": product.n % 4 == 0} | plan.settings,
+        config={"OUTPUT_BITS": 8 * sums.dtype.itemsize, "aligned_n": product.n % 4 == 0} | launch.settings,
     )
     if splits > 1:
         ways = min(1 << ceil_div(splits, 8).bit_length() - 1, 32)
@@ -149,7 +158,7 @@ def _multiply(plan: _Plan, product: Product, c: Array, min_groups: int) -> None:
         shader("matmul/add_splits")(partials=sums, c=c, size=size, splits=splits, threads=size, config=settings)
 
 
-_PLANS = {"tiled": _tiled, "block4x4": _block4x4, "coopmat": _coopmat}
+_LAUNCHES = {"tiled": _tiled, "block4x4": _block4x4, "coopmat": _coopmat}
 _TILES, _SIDES = [32, 64, 128], [1, 2, 4, 8, 16, 32, 64]
 
 
@@ -171,7 +180,9 @@ _TILES, _SIDES = [32, 64, 128], [1, 2, 4, 8, 16, 32, 64]
     check=_check,
     prepare=_prepare,
     prefer=_prefer,
-    family="matmul",
+    facts=_facts,
+    rules="matmul",
+    planned=True,
 )
 def matmul(a: Array, b: Array | Weights, *, config: Config) -> Array:
     """`a @ b` for float32 or float16, in that type, summed in float32. Vectors and batch axes are as in NumPy.
@@ -182,7 +193,9 @@ def matmul(a: Array, b: Array | Weights, *, config: Config) -> Array:
     product = product_of(a, _matrix(b))
     c = (empty if product.k else zeros)(product.shape, a.dtype)
     if c.nbytes and product.k:
-        _multiply(_PLANS[config["variant"]](a, _matrix(b), packed, product, config), product, c, config["min_groups"])
+        _multiply(
+            _LAUNCHES[config["variant"]](a, _matrix(b), packed, product, config), product, c, config["min_groups"]
+        )
     return c.with_count(a.device_count)
 
 
@@ -197,7 +210,7 @@ def pack(b: Any, variant: str = "block4x4") -> Weights:
     *batch, rows, columns = b.full_shape if b.ndim > 1 else (b.capacity, 1)
     if not b.nbytes:
         return Weights(b, variant, None)
-    with stream.batched("matmul.pack"), selection.using(b.device):
+    with using(b.device):
         if variant == "block4x4":
             return Weights(b, variant, packing.to_blocks(b, tuple(batch), rows, columns))
         return Weights(b, variant, packing.to_fragments(b, tuple(batch), rows, columns, is_b=True))

@@ -5,12 +5,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from vkkit import pictures
 from vkkit.errors import UnsupportedError
-from vkkit.framework.inputs import ceil_div
-from vkkit.runtime.array import Array, empty, fault_flag
-from vkkit.runtime.kernel import shader
-from vkkit.runtime.vulkan import cooperative, selection
-from vkkit.runtime.vulkan.device import Device
+from vkkit.kit import (
+    Array,
+    Device,
+    ceil_div,
+    empty,
+    fault_flag,
+    shader,
+    using,
+)
+from vkkit.runtime.vulkan import cooperative
 from vkkit.runtime.vulkan.image import Image
 
 STRIP = 4  # as in shaders/matmul/fragments.glsl
@@ -28,16 +34,14 @@ class Weights(NamedTuple):
         if not isinstance(self.packed, Image):
             raise ValueError("Only a matrix that has elements and is packed for 'block4x4' has an image.")
         height, width = min(height, self.packed.height), min(width, self.packed.width)
-        with selection.using(self.packed.device):
+        with using(self.packed.device):
             result = empty((height, width, 4), np.float32)
         shader("matmul/texels")(image=self.packed, texels=result, width=width, height=height, threads=(width, height))
         return result
 
     def figure(self) -> Any:
         """A matplotlib Figure of the matrix's top left beside its `block4x4` image."""
-        from vkkit.views.lessons.matmul import packing
-
-        return packing(self)
+        return pictures.packing(self)
 
 
 def to_blocks(x: Array, batch: tuple[int, ...], rows: int, columns: int) -> Image:
@@ -48,7 +52,7 @@ def to_blocks(x: Array, batch: tuple[int, ...], rows: int, columns: int) -> Imag
             f"block4x4 would pack the shape {x.full_shape} into {width:,} by {height:,} texels, past "
             f"{x.device.name}'s limit of {limit:,} a side. Use the variant 'tiled'."
         )
-    image = Image(width, height, "".join(f"{channel}{bits}" for channel in "RGBA") + "_SFLOAT")
+    image = Image(x.device, width, height, "".join(f"{channel}{bits}" for channel in "RGBA") + "_SFLOAT")
     macros = {"INPUT_BITS": bits, "FORMAT": f"rgba{bits}f"}
     pack = shader("matmul/pack_blocks")
     pack(source=x, image=image, rows=rows, columns=columns, threads=(width, height), config=macros)
@@ -70,7 +74,8 @@ def fragment_macros(shape: cooperative.Fragment) -> dict[str, int]:
 def to_fragments(x: Array, batch: tuple[int, ...], rows: int, columns: int, is_b: bool) -> Array:
     shape, lanes, matrices = fragment_of(x.device, x.dtype), x.device.subgroup_size, math.prod(batch)
     # Each operand's refusal has a flag of its own, so that the two are packed side by side.
-    refusal = f"Packing {'ab'[is_b]} needs lanes that hold eight elements of a fragment. Set config 'packed' to False."
+    name = "b" if is_b else "a"
+    refusal = f"Packing {name} needs lanes that hold eight elements of a fragment. Set config 'packed' to False."
     if not shape.m * shape.k == shape.n * shape.k == 8 * lanes:
         raise UnsupportedError(refusal)
     height, width = (shape.k, shape.n) if is_b else (shape.m, shape.k)

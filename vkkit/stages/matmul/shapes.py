@@ -1,16 +1,12 @@
 """What the shapes of `a` and `b` mean for their product, by NumPy's rules, and which tiles suit them."""
 
-import functools
 import math
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from vkkit.errors import UnsupportedError
-from vkkit.framework import tuned
-from vkkit.framework.inputs import MAX_LENGTH
-from vkkit.framework.space import Config
-from vkkit.runtime.array import Array, array
+from vkkit.kit import MAX_LENGTH, Array, array
 
 
 class Product(NamedTuple):
@@ -55,25 +51,15 @@ def product_of(a: Array, b: Array) -> Product:
             "matmul: only the rows of a may have their number on the device, and then b has at most two axes. "
             "Use .with_count(None) for an array's whole capacity."
         )
-    shape = (*batch, *[m] * (a.ndim > 1), *[n] * (b.ndim > 1))
+    rows, columns = (m,) if a.ndim > 1 else (), (n,) if b.ndim > 1 else ()  # a vector adds no axis
+    shape = (*batch, *rows, *columns)
     if math.prod(b_batch) == 1:  # then a's matrices, one below the other, are a single tall one
         return Product(math.prod(a_batch) * m, n, k, (), (), 1, shape)
     return Product(m, n, k, tuple(a_batch), tuple(b_batch), math.prod(batch), shape)
 
 
-@functools.lru_cache(256)
-def tuned_for(product: Product, variant: str, family: str) -> Config:
-    """What the [[shape]] rules of defaults/matmul.toml choose. Do not change the result."""
+def facts_of(product: Product) -> dict[str, int]:
+    """What the rules of matmul.toml test."""
     m, n, k, outputs = product.m, product.n, product.k, math.prod(product.shape)
-    facts = {"m": m, "n": n, "k": k, "side": min(m, n), "outputs": outputs, "work": outputs * k}
-    facts["ragged"] = k % 8 + n % 8 > 0
-    config: Config = {"variant": variant}
-    for rule in tuned.rules("matmul", "shape"):
-        if (
-            rule["variant"] == variant
-            and (family in rule["families"] if "families" in rule else family != "software")
-            and all(facts[name] >= least for name, least in rule.get("at_least", {}).items())
-            and all(facts[name] <= most for name, most in rule.get("at_most", {}).items())
-        ):
-            config |= rule["config"]
-    return config
+    ragged = int(k % 8 != 0 or n % 8 != 0)
+    return {"m": m, "n": n, "k": k, "side": min(m, n), "outputs": outputs, "work": outputs * k, "ragged": ragged}

@@ -5,12 +5,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from vkkit.errors import OutOfRangeError
-from vkkit.framework.inputs import glsl_type, require_numbers
-from vkkit.framework.space import Config
-from vkkit.runtime.array import Array, array, empty, host_array
-from vkkit.runtime.kernel import shader
-from vkkit.runtime.vulkan import selection
+from vkkit.kit import (
+    Array,
+    Config,
+    OutOfRangeError,
+    array,
+    empty,
+    glsl_type,
+    host_array,
+    require_numbers,
+    shader,
+    using,
+)
 
 
 class Raster(NamedTuple):
@@ -25,7 +31,7 @@ class Raster(NamedTuple):
         """nvdiffrast's layout: float32 [..., 4] of (u, v, z / w, triangle + 1)."""
         if self.triangles.capacity > 2**24:
             raise ValueError("float32 cannot number more than 2**24 triangles. Use .triangle and .weights instead.")
-        with selection.using(self.depth.device):
+        with using(self.depth.device):
             result = empty((*self.depth.full_shape, 4), np.float32)
         n = math.prod(self.depth.full_shape)
         buffers = {"triangle": self.triangle, "weights": self.weights, "depth": self.depth}
@@ -49,7 +55,7 @@ def triangle_list(triangles: Any, vertices: int, what: str) -> Array:
     for index in extremes:
         require_in_range(index, vertices, what)
     result = array(given.reshape(-1, 3), np.uint32)
-    result.bound = max(extremes, default=None)
+    result.max_value = max(extremes, default=None)
     return result
 
 
@@ -76,7 +82,7 @@ def mesh_lengths(vertices: Array, batched: bool, triangles: Array, what: str) ->
     return {
         "vertex_count": vertices.device_count,
         "triangle_count": triangles.device_count,
-        "vertex_capacity": vertices.full_shape[batched],
+        "vertex_capacity": vertices.full_shape[1 if batched else 0],
         "triangle_capacity": triangles.capacity,
     }
 

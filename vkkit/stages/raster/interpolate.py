@@ -5,13 +5,19 @@ from typing import Any
 
 import numpy as np
 
-from vkkit.errors import OutOfRangeError
-from vkkit.framework.checking import compare
-from vkkit.framework.inputs import ceil_div, rendering_input
-from vkkit.framework.space import Config
-from vkkit.framework.stage import stage
-from vkkit.runtime.array import Array, empty, fault_flag
-from vkkit.runtime.kernel import shader
+from vkkit.kit import (
+    Array,
+    Config,
+    OutOfRangeError,
+    ceil_div,
+    compare,
+    empty,
+    fault_flag,
+    float32_input,
+    same_length,
+    shader,
+    stage,
+)
 from vkkit.stages.raster.inputs import Raster, as_uint32, channel_vectors, mesh_lengths, require_in_range, triangle_list
 
 _FAULT = "interpolate: an index on the device was out of range for the attributes. Its pixels were set to zero."
@@ -33,7 +39,7 @@ def interpolate_reference(attributes: Any, raster: Raster, triangles: Any = None
 
 def check_blend(result: np.ndarray, expected: np.ndarray, values: np.ndarray, channels: bool) -> None:
     """Within a millionth of each channel's largest input. Where an input is not finite, neither is the result."""
-    axes = tuple(range(values.ndim - channels))
+    axes = tuple(range(values.ndim - 1 if channels else values.ndim))
     scale = np.abs(values).max(axis=axes, where=np.isfinite(values), initial=0)
     result, expected = (np.where(np.isinf(part), np.nan, part) for part in (result, expected))
     compare(result, expected, rtol=0, atol=1e-6 * scale)
@@ -50,23 +56,19 @@ def _prepare(arguments: dict[str, Any]) -> None:
     pixels = raster.triangle.full_shape
     if raster.weights.full_shape != (*pixels, 2):
         raise ValueError(f"interpolate: the raster's weights must be {[*pixels, 2]}; got {raster.weights!r}.")
-    attributes = arguments["attributes"] = rendering_input(arguments["attributes"], "interpolate: attributes")
+    attributes = arguments["attributes"] = float32_input(arguments["attributes"], "interpolate: attributes")
     shape = attributes.full_shape
     if not 1 <= len(shape) <= 3 or shape[:-2] not in ((), (1,), pixels[:-2]):
         raise ValueError(
             f"interpolate: attributes must be [V], [V, C], or [B, V, C] for B views; "
             f"got {list(shape)} for a raster of {list(pixels)}."
         )
-    vertices = shape[len(shape) == 3]
+    vertices = shape[1] if len(shape) == 3 else shape[0]
     if arguments["triangles"] is None:
-        if raster.triangles.bound is not None:
-            require_in_range(raster.triangles.bound, vertices, "interpolate")
+        if raster.triangles.max_value is not None:
+            require_in_range(raster.triangles.max_value, vertices, "interpolate")
     else:
-        triangles = arguments["triangles"] = triangle_list(arguments["triangles"], vertices, "interpolate")
-        if triangles.capacity != raster.triangles.capacity:
-            raise ValueError(
-                f"interpolate: got {triangles.capacity} triangles, but {raster.triangles.capacity} were drawn."
-            )
+        arguments["triangles"] = triangle_list(arguments["triangles"], vertices, "interpolate")
 
 
 @stage(
@@ -74,7 +76,8 @@ def _prepare(arguments: dict[str, Any]) -> None:
     reference=interpolate_reference,
     check=_check,
     prepare=_prepare,
-    family="interpolate",
+    rules="interpolate",
+    planned=True,
 )
 def interpolate(attributes: Array, raster: Raster, triangles: Array | None = None, *, config: Config) -> Array:
     """Attributes, [V], [V, C] or [B, V, C], at each pixel: perspective-correct, and 0 on the background.
@@ -82,8 +85,14 @@ def interpolate(attributes: Array, raster: Raster, triangles: Array | None = Non
     `triangles` is for attributes with indices of their own, such as UVs. An index out of range raises IndexError:
     at once if it came from the host, else at the next read-back.
     """
+    if triangles is not None:
+        lists = {"the triangles that were drawn": raster.triangles, "those given": triangles}
+        _, triangles = same_length("interpolate", lists, warn_if="unequal")
     triangles = as_uint32(raster.triangles if triangles is None else triangles)
-    pixels, channels = raster.triangle.full_shape, attributes.full_shape[1:][-1:]
+    ids, _ = same_length(
+        "interpolate", {"raster.triangle": raster.triangle, "raster.weights": raster.weights}, "unequal"
+    )
+    pixels, channels = ids.full_shape, attributes.full_shape[-1:] if attributes.ndim > 1 else ()
     lengths = mesh_lengths(attributes, attributes.ndim == 3, triangles, "interpolate")
     result = empty((*pixels, *channels), np.float32)
     if not result.nbytes:
@@ -103,4 +112,4 @@ def interpolate(attributes: Array, raster: Raster, triangles: Array | None = Non
         groups=ceil_div(n, config["local_size"] * config["items"]),
         config=config | vectors,
     )
-    return result
+    return result.with_count(ids.device_count)

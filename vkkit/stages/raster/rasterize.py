@@ -7,14 +7,22 @@ from typing import Any
 import numpy as np
 
 from vkkit.errors import UnsupportedError
-from vkkit.framework.inputs import ceil_div, rendering_input, require_whole_subgroups
-from vkkit.framework.space import Config, pick
-from vkkit.framework.stage import stage
-from vkkit.runtime.array import Array, empty, zeros
-from vkkit.runtime.execute import context as stream
-from vkkit.runtime.execute.commands import Fill
-from vkkit.runtime.kernel import shader
-from vkkit.runtime.vulkan import graphics
+from vkkit.kit import (
+    Array,
+    Config,
+    as_words,
+    ceil_div,
+    empty,
+    fill,
+    float32_input,
+    pick,
+    require_whole_subgroups,
+    shader,
+    stage,
+    zeros,
+)
+from vkkit.runtime.drawing import copy_image, draw
+from vkkit.runtime.vulkan.graphics import Framebuffer
 from vkkit.stages.raster.inputs import Raster, as_uint32, mesh_lengths, triangle_list
 from vkkit.stages.raster.rasterize_reference import check_raster, rasterize_reference
 
@@ -36,7 +44,7 @@ def _prepare(arguments: dict[str, Any]) -> None:
     depths = arguments["depth_range"]
     if not any(np.array_equal(depths, known) for known in [(0, 1), (-1, 1)]):
         raise ValueError(f"rasterize: depth_range is (0, 1), or (-1, 1) for OpenGL's projections; got {depths!r}.")
-    positions = arguments["positions"] = rendering_input(arguments["positions"], "rasterize: positions")
+    positions = arguments["positions"] = float32_input(arguments["positions"], "rasterize: positions")
     if positions.ndim not in (2, 3) or positions.full_shape[-1] != 4:
         raise ValueError(
             f"rasterize: positions must be [V, 4] or [B, V, 4], as (x, y, z, w) in clip space; "
@@ -52,7 +60,8 @@ def _prepare(arguments: dict[str, Any]) -> None:
     reference=rasterize_reference,
     check=check_raster,
     prepare=_prepare,
-    family="rasterize",
+    rules="rasterize",
+    planned=True,
 )
 def rasterize(
     positions: Array, triangles: Array, size: tuple[int, int], depth_range: tuple[int, int] = (0, 1), *, config: Config
@@ -71,10 +80,10 @@ def rasterize(
     raster = Raster(empty(shape, np.int32), weights, empty(shape, np.float32), triangles)
     if not (positions.nbytes and triangles.nbytes and weights.nbytes):
         for image, word in zip(raster, _BACKGROUND, strict=False):
-            stream.emit(image.device, Fill(image, word % 2**32))
+            fill(image, word)
     else:
-        draw = _in_compute if config["variant"] == "compute" else _in_graphics
-        draw(mesh, math.prod(shape[:-2]), raster, config)
+        variant = _in_compute if config["variant"] == "compute" else _in_graphics
+        variant(mesh, math.prod(shape[:-2]), raster, config)
     return raster
 
 
@@ -83,8 +92,8 @@ def _in_compute(mesh: dict[str, Any], views: int, raster: Raster, config: Config
     device, triangles, pixels = raster.depth.device, raster.triangles.capacity, math.prod(raster.depth.full_shape)
     if device.subgroup_size % config["team"]:
         raise UnsupportedError(f"config 'team' must divide a subgroup of {device.subgroup_size}; got {config['team']}.")
-    keys = Array(raster.weights.storage, raster.depth.full_shape, np.dtype(np.uint64))  # see resolve.comp
-    stream.emit(device, Fill(keys))
+    keys = as_words(raster.weights, np.dtype(np.uint64)).reshape(raster.depth.full_shape)  # see resolve.comp
+    fill(keys)
     queue = empty(min(views * triangles, PAIRS_PER_PASS), np.uint64)
     for first in range(0, views * triangles, PAIRS_PER_PASS):
         pairs = min(views * triangles - first, PAIRS_PER_PASS)
@@ -108,13 +117,13 @@ def _in_graphics(mesh: dict[str, Any], views: int, raster: Raster, config: Confi
     device, triangles = raster.depth.device, raster.triangles.capacity
     if mesh["vertex_capacity"] + triangles > (most := device.limits["maxDrawIndexedIndexValue"]):
         raise UnsupportedError(f"{device.name} draws at most {most:,} vertices and triangles together.")
-    target = graphics.Framebuffer(mesh["width"], mesh["height"], _FORMATS)
+    target = Framebuffer(device, mesh["width"], mesh["height"], _FORMATS)
     indices = empty((triangles, 3), np.uint32)
     for view in range(views):
         shader("rasterize/indices")(
             mesh, indices=indices, view=view, threads=triangles, config=pick(config, "local_size")
         )
-        graphics.draw("rasterize/draw", target, _BACKGROUND, indices, **mesh, view=view)
+        draw("rasterize/draw", target, _BACKGROUND, indices, **mesh, view=view)
         for name, image in target.colors.items():
             output = getattr(raster, name)
-            stream.emit(device, graphics.CopyImage(image, name, output, output.nbytes // views * view))
+            copy_image(image, name, output, output.nbytes // views * view)

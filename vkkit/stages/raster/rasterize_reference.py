@@ -8,7 +8,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from vkkit.framework.checking import compare, require
+from vkkit.kit import (
+    compare,
+    require,
+)
 from vkkit.stages.raster.inputs import Raster
 
 PIXEL_SLACK = 1 / 128  # how far an edge may move: snapping takes each corner up to 1/512 of a pixel along each axis

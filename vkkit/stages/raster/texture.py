@@ -5,11 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from vkkit.framework.inputs import rendering_input
-from vkkit.framework.space import Config
-from vkkit.framework.stage import stage
-from vkkit.runtime.array import Array, empty
-from vkkit.runtime.kernel import shader
+from vkkit.kit import (
+    Array,
+    Config,
+    empty,
+    float32_input,
+    same_length,
+    shader,
+    stage,
+)
 from vkkit.stages.raster.inputs import channel_vectors
 from vkkit.stages.raster.interpolate import check_blend
 
@@ -44,20 +48,26 @@ def _check(result: np.ndarray, expected: np.ndarray, image: np.ndarray) -> None:
     check_blend(result, expected, image, image.ndim > 2)
 
 
+def _one_image(shape: tuple[int, ...]) -> tuple[int, ...]:
+    """The height, the width and any channels, without the axis of a batch."""
+    return shape[1:] if len(shape) == 4 else shape
+
+
 def _prepare(arguments: dict[str, Any]) -> None:
     for name, choices in ("filter", ("linear", "nearest")), ("wrap", ("repeat", "clamp")):
         if arguments[name] not in choices:
             raise ValueError(f"texture: {name} is '{choices[0]}' or '{choices[1]}'; got {arguments[name]!r}.")
-    image = arguments["image"] = rendering_input(arguments["image"], "texture: image")
-    uv = arguments["uv"] = rendering_input(arguments["uv"], "texture: uv")
+    image = arguments["image"] = float32_input(arguments["image"], "texture: image")
+    uv = arguments["uv"] = float32_input(arguments["uv"], "texture: uv")
     shape = image.full_shape
-    if not 2 <= len(shape) <= 4 or 0 in shape[len(shape) == 4 :][:2]:
+    if not 2 <= len(shape) <= 4 or 0 in _one_image(shape)[:2]:
         raise ValueError(f"texture: image must be [H, W], [H, W, C] or [B, H, W, C], with texels; got {list(shape)}.")
     if image.device_count is not None:
         raise ValueError("texture: the host must know the image's size. Use .with_count(None) for all of it.")
     if uv.full_shape[-1:] != (2,):
         raise ValueError(f"texture: uv must be [..., 2]; got {list(uv.full_shape)}.")
-    if shape[:-3] not in ((), (1,), uv.full_shape[:-1][:1]):
+    images = math.prod(shape[:-3])
+    if images != 1 and (uv.ndim < 2 or (uv.device_count is None and uv.capacity != images)):
         raise ValueError(f"texture: {shape[0]} images need uv of [{shape[0]}, ..., 2]; got {list(uv.full_shape)}.")
 
 
@@ -67,6 +77,7 @@ def _prepare(arguments: dict[str, Any]) -> None:
     reference=texture_reference,
     check=_check,
     prepare=_prepare,
+    planned=True,
 )
 def texture(image: Array, uv: Array, filter: str = "linear", wrap: str = "repeat", *, config: Config) -> Array:
     """An image, [H, W], [H, W, C] or [B, H, W, C], at coordinates [..., 2]. A batch takes them as [B, ..., 2].
@@ -74,7 +85,9 @@ def texture(image: Array, uv: Array, filter: str = "linear", wrap: str = "repeat
     `filter` is "linear" or "nearest", and `wrap` is "repeat" or "clamp". Texel centres are at (i + 0.5) / size, and
     v = 0 is row 0. A coordinate that is not finite gives 0. Values keep their scale: bytes stay in 0..255.
     """
-    height, width, *channels = image.full_shape[image.ndim == 4 :]
+    if math.prod(image.full_shape[:-3]) != 1:
+        uv, _ = same_length("texture", {"uv": uv, "the batch of images": image}, warn_if="unequal")
+    height, width, *channels = _one_image(image.full_shape)
     result = empty((*uv.full_shape[:-1], *channels), np.float32)
     if result.nbytes:
         points, vectors = math.prod(uv.full_shape[:-1]), channel_vectors(math.prod(channels))

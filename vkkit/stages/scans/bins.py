@@ -1,4 +1,4 @@
-"""Turns a histogram's edges into exact bounds on the keys of shaders/lib/order.glsl, so that no rounding
+"""Turns a histogram's edges into exact limits on the keys of shaders/lib/order.glsl, so that no rounding
 on the device can move a value out of the bin that NumPy would give it."""
 
 from collections.abc import Callable
@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 
-class Bounds(NamedTuple):
+class KeyBins(NamedTuple):
     """The arguments of shaders/scans/histogram/histogram.comp that describe the bins."""
 
     firsts: np.ndarray
@@ -52,7 +52,7 @@ def _first_passing(
     return high, test(_numbers(high, dtype))
 
 
-def bounds(dtype: np.dtype, edges: np.ndarray, limits: tuple[Any, Any], can_estimate: bool) -> Bounds | None:
+def key_bins(dtype: np.dtype, edges: np.ndarray, limits: tuple[Any, Any], can_estimate: bool) -> KeyBins | None:
     """None if no value of the type lies within the `limits`. NumPy itself makes every comparison."""
     with np.errstate(all="ignore"):
         (least,), (reaches,) = _first_passing(lambda values: values >= limits[0], 1, dtype)
@@ -79,4 +79,6 @@ def bounds(dtype: np.dtype, edges: np.ndarray, limits: tuple[Any, Any], can_esti
     if not (can_estimate and margin < bins and 1e-30 < scale < 1e30 and heights[1] < 1e38):
         scale, offset, margin = 0, 0, 2 * bins  # search all the bins
     origin = int(_bits(values[0], dtype))
-    return Bounds(firsts, int(least), greatest, origin, first_bin, last_bin, float(scale), float(offset), float(margin))
+    return KeyBins(
+        firsts, int(least), greatest, origin, first_bin, last_bin, float(scale), float(offset), float(margin)
+    )

@@ -6,13 +6,23 @@ from typing import Any
 import numpy as np
 
 from vkkit.errors import UnsupportedError
-from vkkit.framework.inputs import bits_of, ceil_div, flat, length_of, require_whole_subgroups
-from vkkit.framework.space import Config
-from vkkit.framework.stage import stage, uploads
-from vkkit.runtime.array import Array, empty
-from vkkit.runtime.kernel import shader
+from vkkit.kit import (
+    LOOKBACK,
+    Array,
+    Config,
+    bits_of,
+    ceil_div,
+    empty,
+    flat,
+    length_of,
+    lookback_state,
+    require_whole_subgroups,
+    same_length,
+    shader,
+    stage,
+    uploads,
+)
 from vkkit.stages.arrays.take import take
-from vkkit.stages.scans.scan import LOOKBACK, lookback_state
 
 
 def compact_reference(x: Any, mask: Any) -> np.ndarray:
@@ -26,14 +36,16 @@ def compact_reference(x: Any, mask: Any) -> np.ndarray:
     rtol=0,
     atol=0,
     prepare=uploads("x", "mask"),
-    family="compact",
+    rules="compact",
+    planned=True,
 )
 def compact(x: Array, mask: Array, *, config: Config) -> Array:
     """`x[mask]`, in order. The result's length stays on the device. An integer mask keeps where it is not zero."""
     if mask.dtype.kind not in "biu" and mask.nbytes:
         raise TypeError(f"compact: the mask must be bools or integers, not {mask.dtype}.")
-    if not mask.ndim or mask.full_shape != x.full_shape[: mask.ndim]:
+    if not 1 <= mask.ndim <= x.ndim or mask.full_shape[1:] != x.full_shape[1 : mask.ndim]:
         raise ValueError(f"compact: a mask of shape {mask.full_shape} does not fit x of shape {x.full_shape}.")
+    x, mask = same_length("compact", {"x": x, "the mask": mask}, warn_if="unequal")
     x = x.reshape(math.prod(mask.full_shape), *x.full_shape[mask.ndim :])
     mask = flat(mask, "mask")
     require_whole_subgroups(config)
@@ -55,7 +67,6 @@ def compact(x: Array, mask: Array, *, config: Config) -> Array:
         kept=kept,
         state=lookback_state(tiles),
         **length_of(x),
-        mask_count=mask.device_count,
         groups=tiles,
         config=config | macros,
     )

@@ -7,13 +7,22 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from vkkit.errors import UnsupportedError
-from vkkit.framework.inputs import bits_of, ceil_div, flat, glsl_kind, length_of
-from vkkit.framework.space import Config
-from vkkit.framework.stage import stage, uploads
-from vkkit.runtime.array import Array, array, zeros
-from vkkit.runtime.execute import context as stream
-from vkkit.runtime.kernel import shader
-from vkkit.stages.scans.bins import Bounds, bounds
+from vkkit.kit import (
+    Array,
+    Config,
+    array,
+    before_readback,
+    bits_of,
+    ceil_div,
+    flat,
+    glsl_kind,
+    length_of,
+    shader,
+    stage,
+    uploads,
+    zeros,
+)
+from vkkit.stages.scans.bins import KeyBins, key_bins
 from vkkit.stages.scans.scan import reduce
 
 MAX_BINS = 1 << 22
@@ -31,17 +40,19 @@ def histogram_reference(x: Any, bins: Any = 10, range: Any = None) -> tuple[np.n
 
 
 def _extremes(x: Array) -> np.ndarray:
-    stream.before_readback("histogram with range=None", "Pass range=(low, high).")
+    before_readback("histogram with range=None", "Pass range=(low, high).")
     if not len(x):
         return np.zeros(0, x.dtype)
     return np.array([extreme.numpy() for extreme in (reduce(x, "min"), reduce(x, "max"))]).astype(x.dtype)
 
 
 @functools.lru_cache(16, typed=True)
-def _even_bins(dtype: np.dtype, bins: int, low: Any, high: Any, can_estimate: bool) -> tuple[np.ndarray, Bounds | None]:
+def _even_bins(
+    dtype: np.dtype, bins: int, low: Any, high: Any, can_estimate: bool
+) -> tuple[np.ndarray, KeyBins | None]:
     edges = np.histogram_bin_edges(np.zeros(0, dtype), bins, (low, high))
     limits = (low - 0.5, high + 0.5) if low == high else (low, high)
-    return edges, bounds(dtype, edges, limits, can_estimate)
+    return edges, key_bins(dtype, edges, limits, can_estimate)
 
 
 def _number(value: Any) -> Any:
@@ -49,7 +60,7 @@ def _number(value: Any) -> Any:
     return np.asarray(value)[()] if isinstance(value, Array | np.ndarray) else value
 
 
-def _bins(x: Array, bins: Any, range: Any) -> tuple[np.ndarray, Bounds | None]:
+def _bins(x: Array, bins: Any, range: Any) -> tuple[np.ndarray, KeyBins | None]:
     can_estimate = x.dtype != np.float64 or "shaderFloat64" in x.device.features
     if isinstance(bins, str):
         raise TypeError(f"bins is a number or the edges; for the rule {bins!r}, use np.histogram_bin_edges first.")
@@ -61,7 +72,7 @@ def _bins(x: Array, bins: Any, range: Any) -> tuple[np.ndarray, Bounds | None]:
         edges = np.histogram_bin_edges(np.zeros(0, x.dtype), bins)
         if np.isnan(edges).any():
             raise ValueError("A bin's edge cannot be NaN.")
-        return edges, bounds(x.dtype, edges, (edges[:1], edges[-1:]), can_estimate)
+        return edges, key_bins(x.dtype, edges, (edges[:1], edges[-1:]), can_estimate)
     if range is None:
         extremes = _extremes(x)
         if not np.isfinite(extremes).all():
@@ -82,7 +93,8 @@ def _bins(x: Array, bins: Any, range: Any) -> tuple[np.ndarray, Bounds | None]:
     rtol=0,
     atol=0,
     prepare=uploads("x"),
-    family="histogram",
+    rules="histogram",
+    planned=True,
 )
 def histogram(x: Array, bins: Any = 10, range: Any = None, *, config: Config) -> Histogram:
     """`np.histogram`: `bins` is a number of even bins over `range`, or their edges. The last includes its end.
@@ -97,7 +109,7 @@ def histogram(x: Array, bins: Any = 10, range: Any = None, *, config: Config) ->
     return Histogram(counts, array(edges))
 
 
-def _count(x: Array, found: Bounds, counts: Array, config: Config) -> None:
+def _count(x: Array, found: KeyBins, counts: Array, config: Config) -> None:
     device, bins = x.device, counts.capacity
     room = device.limits["maxComputeSharedMemorySize"] // 4
     words = min(1 << (bins - 1).bit_length(), max(room, bins))  # rounded up, so that few pipelines serve all sizes

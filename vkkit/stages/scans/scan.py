@@ -6,17 +6,28 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from vkkit.errors import UnsupportedError
-from vkkit.framework import checking
-from vkkit.framework.inputs import ceil_div, flat, glsl_kind, glsl_type, length_of, require_whole_subgroups
-from vkkit.framework.space import Config, pick
-from vkkit.framework.stage import stage, uploads
-from vkkit.runtime.array import Array, empty, zeros
-from vkkit.runtime.kernel import shader
+from vkkit.kit import (
+    LOOKBACK,
+    RELATIVE_TOLERANCE,
+    Array,
+    Config,
+    ceil_div,
+    compare,
+    empty,
+    flat,
+    glsl_kind,
+    glsl_type,
+    length_of,
+    lookback_state,
+    pick,
+    require_whole_subgroups,
+    shader,
+    stage,
+    uploads,
+)
 
 _UFUNCS: dict[str, np.ufunc] = {"sum": np.add, "min": np.minimum, "max": np.maximum}
 _GRID = {"local_size": [64, 128, 256, 512, 1024], "items": [8, 16, 28, 64, 128, 256]}
-_SLOT_WORDS = 32  # as in shaders/lib/lookback.glsl
-LOOKBACK = {"polls": 64, "ticket": True, "force_fallback": False}  # see shaders/lib/lookback.glsl
 
 
 def _result_type(source: np.dtype, asked: DTypeLike | None) -> np.dtype:
@@ -58,8 +69,8 @@ def _check(result: np.ndarray, expected: np.ndarray, x: np.ndarray, op: str) -> 
     atol: Any = 0
     if op == "sum" and result.dtype.kind == "f":
         magnitudes = np.nan_to_num(np.abs(np.ravel(x), dtype=np.float64), posinf=0)
-        atol = checking.RELATIVE_TOLERANCE[result.itemsize] * (magnitudes.cumsum() if result.ndim else magnitudes.sum())
-    checking.compare(result, expected, rtol=0, atol=atol)
+        atol = RELATIVE_TOLERANCE[result.itemsize] * (magnitudes.cumsum() if result.ndim else magnitudes.sum())
+    compare(result, expected, rtol=0, atol=atol)
 
 
 def _tile(config: Config) -> int:
@@ -68,11 +79,6 @@ def _tile(config: Config) -> int:
         raise UnsupportedError(f"config 'items' must be a multiple of 4, up to 256; got {config['items']}.")
     require_whole_subgroups(config)
     return int(config["local_size"] * config["items"])
-
-
-def lookback_state(tiles: int) -> Array:
-    """Cleared slots for lib/lookback.glsl: one for a ticket counter, then one for each tile."""
-    return zeros((1 + tiles, _SLOT_WORDS), np.uint32)
 
 
 class _Operation:
@@ -125,7 +131,8 @@ class _Operation:
     reference=scan_reference,
     check=_check,
     prepare=uploads("x"),
-    family="scan",
+    rules="scan",
+    planned=True,
 )
 def scan(
     x: Array, op: str = "sum", exclusive: bool = False, dtype: DTypeLike | None = None, *, config: Config
@@ -138,7 +145,7 @@ def scan(
     return _Operation(op, _result_type(x.dtype, dtype), config).scan(x, bool(exclusive)).with_count(x.device_count)
 
 
-@stage(space=_GRID, reference=reduce_reference, check=_check, prepare=uploads("x"), family="reduce")
+@stage(space=_GRID, reference=reduce_reference, check=_check, prepare=uploads("x"), rules="reduce", planned=True)
 def reduce(x: Array, op: str = "sum", dtype: DTypeLike | None = None, *, config: Config) -> Array:
     """The "sum", "min" or "max" of all of `x`, as a device scalar of the type that `scan` would give."""
     x = flat(x, "x")

@@ -6,13 +6,25 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from vkkit.errors import UnsupportedError
-from vkkit.framework import checking
-from vkkit.framework.inputs import bits_of, ceil_div, length_of, rendering_input, require_whole_subgroups
-from vkkit.framework.space import Config, pick
-from vkkit.framework.stage import stage
-from vkkit.runtime.array import Array, empty
-from vkkit.runtime.kernel import shader
-from vkkit.stages.scans.scan import LOOKBACK, lookback_state, scan
+from vkkit.kit import (
+    LOOKBACK,
+    Array,
+    Config,
+    Mismatch,
+    bits_of,
+    ceil_div,
+    compare,
+    empty,
+    float32_input,
+    length_of,
+    lookback_state,
+    pick,
+    require,
+    require_whole_subgroups,
+    shader,
+    stage,
+)
+from vkkit.stages.scans.scan import scan
 from vkkit.stages.sorts.sort import argsort_reference, sort_pairs
 from vkkit.stages.sorts.sort_kept import sort_kept
 
@@ -63,30 +75,30 @@ def _check(
     """Rounding may move a key or a point on the frustum's edge, so this checks properties, not one answer."""
     indices, keys = result
     if len(indices) != len(keys) or np.any(indices >= len(points)):
-        raise checking.Mismatch("The indices do not all name a point, each with one key.")
+        raise Mismatch("The indices do not all name a point, each with one key.")
     clip, slack = _clip(points, view_proj)
     times, surely, maybe = (
         np.bincount(indices, minlength=len(points)),
         _kept(clip, cull, -slack),
         _kept(clip, cull, slack),
     )
-    checking.require((surely <= times) & (times <= maybe), times, surely.astype(int), "times kept")
+    require((surely <= times) & (times <= maybe), times, surely.astype(int), "times kept")
 
     (z, w), (dz, dw) = clip[2:, indices], slack[2:, indices]
     with np.errstate(all="ignore"):
         depth = np.nan_to_num(z / w)
         error = np.nan_to_num((dz + abs(depth) * dw) / np.maximum(w - dw, 0) + abs(depth) * _ROUNDING, nan=1) + 1e-37
     close = (_keys(depth - error, key_bits) <= keys) & (keys <= _keys(depth + error, key_bits))
-    checking.require(close, keys, _keys(depth, key_bits), "keys")
+    require(close, keys, _keys(depth, key_bits), "keys")
 
     pairs = (~keys if back_to_front else keys).astype(np.uint64) << 32 | indices
     if np.any(pairs[1:] <= pairs[:-1]):
-        checking.compare(indices, indices[np.argsort(pairs)], output="indices")
+        compare(indices, indices[np.argsort(pairs)], output="indices")
 
 
 def _prepare(arguments: dict[str, Any]) -> None:
-    arguments["points"] = rendering_input(arguments["points"], "points", keep=(np.float16,))
-    arguments["view_proj"] = rendering_input(arguments["view_proj"], "view_proj")
+    arguments["points"] = float32_input(arguments["points"], "points", keep=(np.float16,))
+    arguments["view_proj"] = float32_input(arguments["view_proj"], "view_proj")
 
 
 def _collect(points: Array, inputs: dict[str, Any], settings: Config, config: Config) -> tuple[Array, Array]:
@@ -117,7 +129,8 @@ def _collect(points: Array, inputs: dict[str, Any], settings: Config, config: Co
     reference=depth_sort_reference,
     check=_check,
     prepare=_prepare,
-    family="depth_sort",
+    rules="depth_sort",
+    planned=True,
 )
 def depth_sort(
     points: Array,

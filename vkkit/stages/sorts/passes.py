@@ -6,16 +6,26 @@ from typing import Any
 import numpy as np
 
 from vkkit.errors import UnsupportedError
-from vkkit.framework.inputs import bits_of, ceil_div, glsl_kind, length_of, require_whole_subgroups
-from vkkit.framework.space import Config, pick
-from vkkit.runtime.array import Array, empty, zeros
-from vkkit.runtime.kernel import shader
-from vkkit.stages.scans.scan import LOOKBACK, scan
+from vkkit.kit import (
+    LOOKBACK,
+    Array,
+    Config,
+    bits_of,
+    ceil_div,
+    empty,
+    glsl_kind,
+    length_of,
+    pick,
+    require_whole_subgroups,
+    shader,
+    zeros,
+)
+from vkkit.stages.scans.scan import scan
 
 _MOST_COUNTING_GROUPS = 128  # enough to fill a large GPU; each one ends by adding its whole table to the result
 
 
-class Job:
+class Sorting:
     """One sort's buffers. Passes alternate between the output and a spare, so that the last lands in the output.
 
     `payload` is the type of the values, if any. With a payload but no `values`, they are the keys' indices.
@@ -92,71 +102,76 @@ class Job:
             shader("sort/varying")(self.length, keys=self.keys, bits_seen=self.bits_seen, groups=groups, config=config)
 
 
-def split(job: Job, config: Config) -> Array:
+def split(sorting: Sorting, config: Config) -> Array:
     """Returns the last pass's running count of zeros, block by block."""
-    job.find_varying_bits()
-    n, size = job.keys.capacity, pick(config, "local_size")
-    settings = job.settings | size | {"digit_bits": 1}
+    sorting.find_varying_bits()
+    n, size = sorting.keys.capacity, pick(config, "local_size")
+    settings = sorting.settings | size | {"digit_bits": 1}
     zeros_before, block_zeros = empty(n, np.uint32), empty(ceil_div(n, config["local_size"]), np.uint32)
-    for reorders, reads in job.passes(1):
+    for reorders, reads in sorting.passes(1):
         shader("sort/split_flag")(reads, zeros_before=zeros_before, block_zeros=block_zeros, threads=n, config=settings)
         tables = {"zeros_before": zeros_before, "running_zeros": scan(block_zeros)}
-        shader("sort/split_add")(tables | job.length, threads=n, config=size)
+        shader("sort/split_add")(tables | sorting.length, threads=n, config=size)
         shader("sort/split_reorder")(reorders | tables, threads=n, config=settings)
     return tables["running_zeros"]
 
 
-def _tiled(job: Job, config: Config) -> tuple[int, Config]:
+def _tiled(sorting: Sorting, config: Config) -> tuple[int, Config]:
     """The keys in a tile, and the settings of a shader that includes tile.glsl."""
     require_whole_subgroups(config)
     if config["items"] % 2 or config["items"] > 64 or config["digit_bits"] > 11:
         raise UnsupportedError("A tiled sort takes an even number of 'items' up to 64, and 'digit_bits' up to 11.")
     if config["ranking"] not in ("ballots", "atomics"):
         raise ValueError(f"config 'ranking' is 'ballots' or 'atomics'; got {config['ranking']!r}.")
-    settings = job.settings | pick(config, "local_size", "items", "in_halves", "digit_bits", "force_fallback")
+    settings = sorting.settings | pick(config, "local_size", "items", "in_halves", "digit_bits", "force_fallback")
     return config["local_size"] * config["items"], settings | {"ATOMIC_RANKS": config["ranking"] == "atomics"}
 
 
-def histogram_scan(job: Job, config: Config) -> None:
-    tile, settings = _tiled(job, config)
-    groups = min(config["groups"], ceil_div(job.keys.capacity, tile))
-    counting = job.settings | pick(config, "local_size", "items", "digit_bits")
+def histogram_scan(sorting: Sorting, config: Config) -> None:
+    tile, settings = _tiled(sorting, config)
+    groups = min(config["groups"], ceil_div(sorting.keys.capacity, tile))
+    counting = sorting.settings | pick(config, "local_size", "items", "digit_bits")
     counts = empty((2 ** config["digit_bits"], groups), np.uint32)
-    job.find_varying_bits()
-    for reorders, reads in job.passes(config["digit_bits"]):
-        kept, drops = job.dropping(reads["pass"])
+    sorting.find_varying_bits()
+    for reorders, reads in sorting.passes(config["digit_bits"]):
+        kept, drops = sorting.dropping(reads["pass"])
         shader("sort/count")(reads, counts=counts, groups=groups, config=counting | drops)
         offsets = scan(counts, exclusive=True, config={"variant": "blocks"})  # the variant that never waits
         shader("sort/reorder")(reorders | kept, offsets=offsets, groups=groups, config=settings | drops)
 
 
-def onesweep(job: Job, config: Config) -> None:
-    tile, settings = _tiled(job, config)
-    n, digit_bits = job.keys.capacity, config["digit_bits"]
-    tiles, passes = ceil_div(n, tile), ceil_div(job.high - job.low, digit_bits)
-    if job.high - job.low < 8 * job.keys.dtype.itemsize:  # two digits of 6 bits scatter less than 8 and 4
-        digit_bits = settings["digit_bits"] = ceil_div(job.high - job.low, passes)
-    if tiles == 1 and not config["in_halves"] and job.bits_seen is None and job.kept is None:
-        ((whole, _),) = job.passes(job.high - job.low)
-        shader("sort/single_tile")(whole | {"mask": 0}, high_bit=job.high, groups=1, config=settings)
+def onesweep(sorting: Sorting, config: Config) -> None:
+    tile, settings = _tiled(sorting, config)
+    n, digit_bits = sorting.keys.capacity, config["digit_bits"]
+    tiles, passes = ceil_div(n, tile), ceil_div(sorting.high - sorting.low, digit_bits)
+    if sorting.high - sorting.low < 8 * sorting.keys.dtype.itemsize:  # two digits of 6 bits scatter less than 8 and 4
+        digit_bits = settings["digit_bits"] = ceil_div(sorting.high - sorting.low, passes)
+    if tiles == 1 and not config["in_halves"] and sorting.bits_seen is None and sorting.kept is None:
+        ((whole, _),) = sorting.passes(sorting.high - sorting.low)
+        shader("sort/single_tile")(whole | {"mask": 0}, high_bit=sorting.high, groups=1, config=settings)
         return
     counts = zeros(passes * 2**digit_bits + passes, np.uint32)  # then a ticket counter for each pass
     state = empty((2, tiles, 2**digit_bits), np.uint32)
-    threads = min(1024, job.keys.device.limits["maxComputeWorkGroupInvocations"])
+    threads = min(1024, sorting.keys.device.limits["maxComputeWorkGroupInvocations"])
     shader("sort/onesweep_counts")(
-        keys=job.keys,
+        keys=sorting.keys,
         counts=counts,
         state=state,
-        bits_seen=job.bits_seen,
-        **job.length,
-        low_bit=job.low,
-        width=job.high - job.low,
+        bits_seen=sorting.bits_seen,
+        **sorting.length,
+        low_bit=sorting.low,
+        width=sorting.high - sorting.low,
         tile_keys=tile,
         groups=min(ceil_div(n, 16 * threads), _MOST_COUNTING_GROUPS),
-        config=job.order | job.dropping(0)[1] | {"local_size": threads, "digit_bits": digit_bits, "passes": passes},
+        config=sorting.order
+        | sorting.dropping(0)[1]
+        | {"local_size": threads, "digit_bits": digit_bits, "passes": passes},
     )
     settings |= pick(config, "window", *LOOKBACK)
     tables = {"counts": counts, "state": state, "tiles": tiles, "passes": passes}
-    for reorders, _ in job.passes(digit_bits):
-        kept, drops = job.dropping(reorders["pass"])
+    for reorders, _ in sorting.passes(digit_bits):
+        kept, drops = sorting.dropping(reorders["pass"])
         shader("sort/onesweep")(reorders | tables | kept, groups=tiles, config=settings | drops)
+
+
+VARIANTS: dict[str, Any] = {"split": split, "histogram_scan": histogram_scan, "onesweep": onesweep}

@@ -5,14 +5,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from vkkit.framework.inputs import require_numbers
-from vkkit.framework.space import Config
-from vkkit.framework.stage import stage, uploads
-from vkkit.runtime.array import Array, fault_flag
-from vkkit.runtime.kernel import shader
+from vkkit.kit import (
+    LOOKBACK,
+    Array,
+    Config,
+    require_numbers,
+    same_length,
+    stage,
+    uploads,
+)
 from vkkit.stages.arrays.take import take
-from vkkit.stages.scans.scan import LOOKBACK
-from vkkit.stages.sorts import passes as sort_passes
+from vkkit.stages.sorts import passes
 
 Bits = tuple[int, int] | str | None
 
@@ -84,25 +87,26 @@ def _sort(
     require_numbers(keys, "keys")
     if keys.ndim != 1:
         raise ValueError(f"keys must be one-dimensional; got shape {keys.full_shape}. Use .reshape(-1).")
-    job = sort_passes.Job(keys, values, payload, bool(descending), _bit_range(keys, bits), keep_keys)
+    sorting = passes.Sorting(keys, values, payload, bool(descending), _bit_range(keys, bits), keep_keys)
     if keys.capacity:
-        getattr(sort_passes, config["variant"])(job, config)
-    results = [job.sorted_keys.view(keys.dtype)]
-    if job.sorted_values is not None and payload is not None:
-        results.append(job.sorted_values.view(payload))
+        passes.VARIANTS[config["variant"]](sorting, config)
+    results = [sorting.sorted_keys.view(keys.dtype)]
+    if sorting.sorted_values is not None and payload is not None:
+        results.append(sorting.sorted_values.view(payload))
     return [result.with_count(keys.device_count) for result in results]
 
 
-_SHARED: dict[str, Any] = {
+SORT_OPTIONS: dict[str, Any] = {
     "variants": _VARIANTS,
     "default": {"items": 16, "in_halves": False, "ranking": "ballots", **LOOKBACK, "window": 4},
     "rtol": 0,
     "atol": 0,
-    "family": "sort",
+    "rules": "sort",
+    "planned": True,
 }
 
 
-@stage(reference=sort_reference, prepare=uploads("keys"), **_SHARED)
+@stage(reference=sort_reference, prepare=uploads("keys"), **SORT_OPTIONS)
 def sort(keys: Array, descending: bool = False, bits: Bits = None, *, config: Config) -> Array:
     """The keys in NumPy's order: NaNs last, or first if `descending`; -0.0 ties with 0.0. Ties keep their order.
 
@@ -111,20 +115,18 @@ def sort(keys: Array, descending: bool = False, bits: Bits = None, *, config: Co
     return _sort(keys, None, None, descending, bits, config)[0]
 
 
-@stage(reference=argsort_reference, prepare=uploads("keys"), **_SHARED)
+@stage(reference=argsort_reference, prepare=uploads("keys"), aliases=["sort"], **SORT_OPTIONS)
 def argsort(keys: Array, descending: bool = False, bits: Bits = None, *, config: Config) -> Array:
     """The uint32 indices that would `sort` the keys."""
     return _sort(keys, None, _INDEX, descending, bits, config, keep_keys=False)[1]
 
 
-@stage(reference=sort_pairs_reference, prepare=uploads("keys", "values"), **_SHARED)
+@stage(reference=sort_pairs_reference, prepare=uploads("keys", "values"), aliases=["sort"], **SORT_OPTIONS)
 def sort_pairs(keys: Array, values: Array, descending: bool = False, bits: Bits = None, *, config: Config) -> Pairs:
     """The keys as `sort` gives them, and each one's row of `values` with it."""
-    if values.full_shape[:1] != keys.full_shape[:1]:
+    if not keys.ndim or not values.ndim:
         raise ValueError(f"sort_pairs needs a value for each key; got {keys.full_shape} and {values.full_shape}.")
-    if values.device_count is not None and values.count.storage is not keys.count.storage:
-        fault = fault_flag(ValueError, "sort_pairs: on the device, there were fewer values than keys.")
-        shader("sort/enough_values")(keys=keys.count, values=values.count, fault=fault, groups=1)
+    keys, values = same_length("sort_pairs", {"keys": keys, "values": values}, warn_if="longer")
     if values.ndim == 1 and values.dtype.itemsize in (1, 2, 4, 8):
         return Pairs(*_sort(keys, values, values.dtype, descending, bits, config))
     ordered, indices = _sort(keys, None, _INDEX, descending, bits, config)  # wide rows move only once

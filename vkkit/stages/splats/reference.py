@@ -6,7 +6,10 @@ from typing import Any
 import numpy as np
 from numpy.polynomial import Legendre
 
-from vkkit.framework import checking
+from vkkit.kit import (
+    compare,
+    require,
+)
 from vkkit.scene.camera import Camera
 
 
@@ -57,10 +60,10 @@ def render(splats: Any, camera: Any, background: Any = (0, 0, 0), order: Any = N
     drawn &= (camera.near <= depths) & (depths <= camera.far)
     order = np.argsort(depths, kind="stable") if order is None else np.asarray(order, int)
 
-    sums, light = np.zeros((camera.height, camera.width, 4)), np.ones((camera.height, camera.width))
-    running = np.ones(light.shape, bool)
+    sums, transmittance = np.zeros((camera.height, camera.width, 4)), np.ones((camera.height, camera.width))
+    running = np.ones(transmittance.shape, bool)
     for i in order[drawn[order]]:
-        edges = np.clip([centres[i] - reach[i], centres[i] + reach[i] + 1], 0, light.shape[::-1])
+        edges = np.clip([centres[i] - reach[i], centres[i] + reach[i] + 1], 0, transmittance.shape[::-1])
         (left, top), (right, bottom) = edges.astype(int)
         box = np.s_[top:bottom, left:right]
         dx, dy = np.arange(left, right) + 0.5 - centres[i, 0], np.arange(top, bottom)[:, None] + 0.5 - centres[i, 1]
@@ -68,13 +71,13 @@ def render(splats: Any, camera: Any, background: Any = (0, 0, 0), order: Any = N
         determinant = max(xx * yy - xy * xy, 0.3 * (xx + yy - 0.3))  # which the blur alone ensures
         falloff = np.maximum(yy * dx * dx - 2 * xy * dx * dy + xx * dy * dy, 0) / determinant
         alpha = np.minimum(opacities[i] * np.exp(-falloff / 2), 0.99)
-        weight = alpha * (alpha >= 1 / 255) * light[box]
-        running[box] &= light[box] - weight > 1e-4
+        weight = alpha * (alpha >= 1 / 255) * transmittance[box]
+        running[box] &= transmittance[box] - weight > 1e-4
         weight *= running[box]
         sums[box] += weight[..., None] * [*np.maximum(colors[i], 0), depths[i]]
-        light[box] -= weight
-    depth = sums[..., 3] / np.where(light < 1, 1 - light, 1)
-    return sums[..., :3] + light[..., None] * np.asarray(background), 1 - light, depth
+        transmittance[box] -= weight
+    depth = sums[..., 3] / np.where(transmittance < 1, 1 - transmittance, 1)
+    return sums[..., :3] + transmittance[..., None] * np.asarray(background), 1 - transmittance, depth
 
 
 def check(result: Any, expected: Any) -> None:
@@ -83,7 +86,7 @@ def check(result: Any, expected: Any) -> None:
     pairs = {"color": (color, true_color), "alpha": (alpha, true_alpha)}
     for name, (got, wanted) in (pairs | {"depth * alpha": (depth * alpha, true_depth * true_alpha)}).items():
         scale = max(np.abs(true_depth if "depth" in name else wanted).max(), 1)
-        checking.compare(got, wanted, 0, 0.02 * scale, name)
+        compare(got, wanted, 0, 0.02 * scale, name)
         close = np.abs(got - wanted) <= 1e-3 * scale
         if close.mean() < 0.99:
-            checking.require(close, got, wanted, name)
+            require(close, got, wanted, name)

@@ -8,14 +8,26 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from vkkit.errors import OutOfRangeError, UnsupportedError
-from vkkit.framework.inputs import ceil_div, length_of, rendering_input, require_whole_subgroups
-from vkkit.framework.space import Config, pick
-from vkkit.framework.stage import arrays_in, stage
-from vkkit.runtime.array import Array, array, empty, fault_flag, host_array
-from vkkit.runtime.execute.scratch import with_scratch
-from vkkit.runtime.kernel import shader
-from vkkit.runtime.vulkan import selection
+from vkkit.errors import UnsupportedError
+from vkkit.kit import (
+    Array,
+    Config,
+    OutOfRangeError,
+    array,
+    ceil_div,
+    device,
+    empty,
+    fault_flag,
+    float32_input,
+    host_array,
+    length_of,
+    pick,
+    require_whole_subgroups,
+    same_length,
+    shader,
+    stage,
+    with_scratch,
+)
 from vkkit.scene.camera import Camera, DeviceCamera
 from vkkit.scene.splats import Splats
 from vkkit.stages.scans.scan import scan
@@ -34,30 +46,18 @@ class Frame(NamedTuple):
     depth: Array  # [height, width]; the mean z of what a pixel shows, by weight, and 0 where it shows nothing
 
 
-class _Scene(NamedTuple):
-    """Splats as a tuple, in which `@stage` finds the arrays."""
-
-    means: Array
-    scales: Array
-    quats: Array
-    opacities: Array
-    sh: Array
-
-
 def _prepare(arguments: dict[str, Any]) -> None:
     splats, camera, order = arguments["splats"], arguments["camera"], arguments["order"]
-    if not isinstance(splats, Splats | _Scene):
+    if not isinstance(splats, Splats):
         raise TypeError(f"render_splats draws Splats, as load_splats gives; got {type(splats).__name__}.")
     if not isinstance(camera, Camera | DeviceCamera):
         raise TypeError(f"render_splats needs a Camera or its to_device(); got {type(camera).__name__}.")
     if max(camera.width, camera.height) > MAX_SIDE:
         raise UnsupportedError(f"A picture has at most {MAX_SIDE:,} pixels a side; got {camera.width}x{camera.height}.")
-    parts = [getattr(splats, name) for name in _Scene._fields]
-    with selection.using(selection.device_of([one.device for one in arrays_in((*parts, *arguments.values()))])):
-        arguments["splats"] = _Scene(*(rendering_input(part, "splats") for part in parts))
-        arguments["camera"] = camera.to_device() if isinstance(camera, Camera) else camera
-        background = arguments["background"] = rendering_input(arguments["background"], "background")
-        arguments["order"] = None if order is None else _indices(order, arguments["splats"].means.capacity)
+    arguments["splats"] = splats.to_device()
+    arguments["camera"] = camera.to_device() if isinstance(camera, Camera) else camera
+    background = arguments["background"] = float32_input(arguments["background"], "background")
+    arguments["order"] = None if order is None else _indices(order, arguments["splats"].means.capacity)
     if background.full_shape != (3,):
         raise ValueError(f"background is three numbers, red, green and blue; got shape {background.full_shape}.")
 
@@ -80,7 +80,7 @@ class _Tiling:
 
     def __init__(self, camera: DeviceCamera, config: Config) -> None:
         self.config, self.size = config, {"width": camera.width, "height": camera.height}
-        self.lanes, tile, rows = selection.device().subgroup_size, config["tile_size"], config["block_height"]
+        self.lanes, tile, rows = device().subgroup_size, config["tile_size"], config["block_height"]
         require_whole_subgroups(config)
         if tile % 8 or tile % rows or tile > 8 * min(rows, 8) or rows & (rows - 1) or 8 * rows < self.lanes:
             raise UnsupportedError(
@@ -161,17 +161,19 @@ class _Tiling:
         )
 
 
-def _project(splats: _Scene, camera: DeviceCamera) -> tuple[Array, Array, Array]:
-    n = splats.means.capacity
+def _project(splats: Splats, camera: DeviceCamera) -> tuple[Array, Array, Array]:
+    parts = vars(splats)
+    parts = dict(zip(parts, same_length("Splats", parts, warn_if="longer"), strict=True))
+    n = parts["means"].capacity
     projected, boxes = empty((n, 12), np.float32), empty((n, 4), np.uint16)
     depths = empty(n, np.uint32)
     shader("render_splats/project")(
-        **splats._asdict(),
+        **parts,
         camera=camera.values,
         projected=projected,
         boxes=boxes,
         depths=depths,
-        **length_of(splats.means),
+        **length_of(parts["means"]),
         width=camera.width,
         height=camera.height,
         threads=n,
@@ -192,10 +194,11 @@ def _large_tiles(_device: Any, arguments: Any) -> Config:
     check=reference.check,
     prepare=_prepare,
     prefer=_large_tiles,
-    family="render_splats",
+    rules="render_splats",
+    planned=True,
 )
 def render_splats(
-    splats: _Scene, camera: DeviceCamera, background: Any = (0, 0, 0), order: Any = None, *, config: Config
+    splats: Splats, camera: DeviceCamera, background: Any = (0, 0, 0), order: Any = None, *, config: Config
 ) -> Frame:
     """Draws `Splats` as a `Camera` sees them, by gsplat's conventions. Returns (color, alpha, depth).
 

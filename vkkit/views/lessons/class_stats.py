@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from vkkit.framework import checking
-from vkkit.runtime.array import array
+from vkkit.framework.trees import to_host
+from vkkit.runtime.execute import selection
 from vkkit.runtime.execute.recording import record
-from vkkit.runtime.vulkan import selection
+from vkkit.runtime.operators import array
 from vkkit.stages.class_stats import columns
 from vkkit.stages.class_stats.class_stats import ClassStats, class_names, class_outliers
 from vkkit.views import style
@@ -72,13 +72,13 @@ class OutlierExplorer(Panel):
 
     def __init__(self, stats: ClassStats, table: Sequence[Any], names: Sequence[Any] | None, threshold: float) -> None:
         self._axis_names = [getattr(table[i], "name", None) or columns.NAMES[i] for i in (1, 2)]
-        bound = class_outliers.bind(*table, stats, threshold)
-        with selection.using(class_outliers.device(bound)):
-            self._limit = bound.arguments["threshold"] = array(np.float64(threshold))
+        call = class_outliers.bind(*table, stats, threshold)
+        with selection.using(class_outliers.device(call)):
+            self._limit = call.arguments["threshold"] = array(np.float64(threshold))
         with record() as self._pipeline:
-            self.outliers = class_outliers.run(bound, None)
+            self.outliers = class_outliers.run(call, None)
 
-        values, _ = columns.from_host(checking.to_host(bound.arguments))
+        values, _ = columns.from_host(to_host(call.arguments))
         self._source, self._target, self._shown = values["source"], values["target"], Largest(stats, names)
         self._place = values["classes"].astype(np.int64) - stats.label.numpy()[:1].sum()
         excess = np.abs(self.outliers.excess.numpy())

@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.colors import SymLogNorm
 from numpy.lib.stride_tricks import sliding_window_view
 
-from vkkit.runtime.array import array
+from vkkit.runtime.operators import array
 from vkkit.scene.camera import Camera
 from vkkit.stages.sorts.depth_sort import depth_sort
 from vkkit.views.panel import Panel, slider

@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 import matplotlib
 import numpy as np
 
+from vkkit.runtime.execute.selection import device
 from vkkit.runtime.execute.trace import trace
-from vkkit.runtime.vulkan.selection import device
 from vkkit.stages.sorts.sort import sort_pairs
 from vkkit.views.panel import Panel, slider
 from vkkit.views.style import COLORS, Figure

@@ -6,7 +6,7 @@ import anywidget
 import ipywidgets
 import numpy as np
 
-from vkkit.framework.checking import to_host
+from vkkit.framework.trees import to_host
 from vkkit.runtime.execute.recording import record
 from vkkit.scene.camera import Camera, Up, bounding_sphere
 from vkkit.scene.meshes import Mesh

@@ -5,9 +5,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from vkkit.framework.inputs import rendering_input
-from vkkit.runtime.array import Array, empty
+from vkkit.framework.inputs import float32_input
+from vkkit.runtime.array import Array
 from vkkit.runtime.kernel import shader
+from vkkit.runtime.operators import empty
 from vkkit.scene.meshes import Mesh
 from vkkit.stages.raster.interpolate import interpolate
 from vkkit.stages.raster.rasterize import Raster, rasterize
@@ -24,7 +25,7 @@ class Buffers(NamedTuple):
 
 
 def mesh_buffers(mesh: Mesh, view_proj: Array | ArrayLike, size: tuple[int, int]) -> Buffers:
-    points, matrix = rendering_input(mesh.vertices, "vertices"), rendering_input(view_proj, "view_proj")
+    points, matrix = float32_input(mesh.vertices, "vertices"), float32_input(view_proj, "view_proj")
     if points.full_shape[1:] != (3,) or matrix.full_shape != (4, 4):
         raise ValueError(f"Drawing a mesh takes [V, 3] vertices and a 4x4 view_proj; got {points!r} and {matrix!r}.")
     n = points.capacity

@@ -14,9 +14,9 @@ import numpy as np
 import PIL.Image
 import traitlets
 
-from vkkit.runtime.array import empty
 from vkkit.runtime.execute.recording import record
 from vkkit.runtime.kernel import shader
+from vkkit.runtime.operators import empty
 from vkkit.scene.camera import AXES, Camera, Up, bounding_sphere
 from vkkit.scene.meshes import Mesh
 from vkkit.scene.splats import Splats

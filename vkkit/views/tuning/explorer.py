@@ -140,8 +140,8 @@ class Explorer(Panel):
         if sweep is not self._shown:
             self._shown, self._place = sweep, None
             self.source.layout.display = None if len(self.sweeps) > 1 else "none"
-            self._editor.layout.display = None if sweep.job else "none"
-            _offer(self.preset, [_THIS_GRID, *(sweep.job.stage.variants if sweep.job else ())], _THIS_GRID)
+            self._editor.layout.display = None if sweep.request else "none"
+            _offer(self.preset, [_THIS_GRID, *(sweep.request.stage.variants if sweep.request else ())], _THIS_GRID)
             self.preset.value = _THIS_GRID
             self._fill_editor()
         return fixed
@@ -169,7 +169,7 @@ class Explorer(Panel):
         return fixed
 
     def _fill_editor(self, change: object = None) -> None:
-        variants = self.sweep.job.stage.variants if self.sweep.job else {}
+        variants = self.sweep.request.stage.variants if self.sweep.request else {}
         shown = axes_of(one for one in self.sweep.grid if self.variant.value in (_ALL, one.get("variant")))
         self.grid.value = grid_text(variants.get(self.preset.value) or shown or self.sweep.axes)
 
@@ -248,11 +248,11 @@ class Explorer(Panel):
                 self.start_button.disabled, self.stop_button.disabled = False, True
 
     def _sweep(self, origin: Sweep, grid: str) -> None:
-        if origin.job is None:
+        if origin.request is None:
             raise ValueError("A sweep from a file has no input to run on. Explore one that vkkit.tune() returned.")
         from vkkit.tuning.tune import Tuner  # looking at sweeps needs no Vulkan
 
-        self._tuner = tuner = Tuner(origin.job, parse_grid(grid))
+        self._tuner = tuner = Tuner(origin.request, parse_grid(grid))
         tuner.stopped = self._stopping
         with drawing:
             self.sweeps.append(tuner.sweep)

@@ -3,12 +3,11 @@
 import os
 import threading
 import warnings
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
-from contextvars import ContextVar
+from collections.abc import Iterable
 from pathlib import Path
 
 from vkkit.errors import DeviceError
+from vkkit.runtime.execute import context
 from vkkit.runtime.vulkan import instance
 from vkkit.runtime.vulkan.device import Device
 
@@ -17,7 +16,6 @@ _PREFERENCE = ["discrete", "integrated", "virtual", "other", "software"]
 _lock = threading.RLock()
 _known: list[Device] = []
 _selected: Device | None = None
-_scoped: ContextVar[Device | None] = ContextVar("device", default=None)
 
 
 def devices() -> list[Device]:
@@ -36,7 +34,7 @@ def device(name: str | int | Device | None = None) -> Device:
     `name` selects another from now on: part of its name, its kind ("software"), or its place in `devices()`.
     """
     global _selected
-    if name is None and (current := _scoped.get() or _selected) and not current.lost:
+    if name is None and (current := context.current().device or _selected) and not current.lost:
         return current
     with _lock:
         if name is None and _selected is not None:
@@ -54,7 +52,7 @@ def _named(name: str | int | Device) -> Device:
     if wanted.isdecimal() and int(wanted) < len(known):
         return known[int(wanted)]
     for one in known:
-        if wanted in one.name.lower() or wanted in (one.kind, one.family):
+        if wanted in one.name.lower() or wanted in (one.kind, one.vendor):
             return one
         if wanted == "lavapipe" and "llvmpipe" in one.name:  # the driver's name, and the name that it reports
             return one
@@ -72,7 +70,7 @@ def _best() -> Device:
 
 def driver_hint() -> str:
     """Why a GPU that is in the machine may be of no use, or nothing."""
-    if Path("/dev/nvidiactl").exists() and all(one.family != "nvidia" for one in devices()):
+    if Path("/dev/nvidiactl").exists() and all(one.vendor != "nvidia" for one in devices()):
         return (
             "This machine has an NVIDIA card, but its Vulkan driver did not load. It needs libEGL.so.1 "
             "(libegl1 on Debian, libegl on conda-forge) and, in a container, NVIDIA_DRIVER_CAPABILITIES=all."
@@ -84,16 +82,11 @@ def device_of(owners: Iterable[Device]) -> Device:
     """The one device that some arrays are on; the current device if there are none."""
     distinct = set(owners)
     if len(distinct) > 1:
-        names = " and ".join(sorted(one.name + " (lost)" * one.lost for one in distinct))
+        names = " and ".join(sorted(f"{one.name} (lost)" if one.lost else one.name for one in distinct))
         raise ValueError(f"The arrays are on different devices: {names}. Move one with vkkit.array(x.numpy()).")
     return distinct.pop() if distinct else device()
 
 
-@contextmanager
-def using(chosen: Device) -> Iterator[None]:
+def using(chosen: Device) -> context.Block:
     """Sends new arrays to `chosen` inside the block, in this thread alone."""
-    token = _scoped.set(chosen)
-    try:
-        yield
-    finally:
-        _scoped.reset(token)
+    return context.Block(device=chosen)

@@ -1,0 +1,92 @@
+"""What a device is and offers, and the Vulkan objects that live on it."""
+
+import os
+import threading
+import weakref
+from collections import Counter, deque
+from typing import Any, NoReturn
+
+from vkkit.errors import DeviceError, UnsupportedError
+from vkkit.runtime.vulkan import features, instance, vk
+from vkkit.runtime.vulkan.vk import NULL, Handle, ffi, lib
+
+_KINDS = {1: "integrated", 2: "discrete", 3: "virtual", 4: "software"}
+_VENDORS = {0x10DE: "nvidia", 0x1002: "amd", 0x8086: "intel", 0x106B: "apple", 0x13B5: "arm", 0x5143: "qualcomm"}
+_SUBGROUP_OPERATIONS = 0b111111  # basic, vote, arithmetic, ballot, shuffle, relative shuffle
+
+
+class _Forked:
+    """Takes the place of a device's lock in a forked child, where the driver's threads are gone."""
+
+    def __enter__(self) -> NoReturn:
+        raise DeviceError(
+            "This process was forked from one that had started Vulkan, so it cannot use a device. "
+            'Start it with multiprocessing.get_context("spawn"), or fork before the first use of vkkit.'
+        )
+
+    def __exit__(self, *_: object) -> None:
+        pass
+
+
+class LogicalDevice:
+    """The part of a `Device` that its queue and its pools are built on. All use of the device holds `lock`."""
+
+    def __init__(self, physical: Handle) -> None:
+        self.physical = physical
+        self.limits: dict[str, Any] = features.properties(physical)
+        self.name: str = self.limits["deviceName"]
+        self.kind = _KINDS.get(self.limits["deviceType"], "other")
+        self.software = self.kind == "software"
+        self.vendor = "software" if self.software else _VENDORS.get(self.limits["vendorID"], "other")
+        self.driver = f"{self.limits.get('driverName', '')} {self.limits.get('driverInfo', '')}".strip()
+        self.subgroup_size: int = self.limits.get("subgroupSize", 0)
+        self._features = features.Features(physical) if self.subgroup_size else None
+        self.features = self._features.names if self._features else frozenset()
+        self.lock: Any = threading.RLock()
+        self.handle: Handle = None
+        self.lost = False
+        self.objects: Counter[str] = Counter()
+        self.abandoned: deque[tuple[str, Handle]] = deque()  # objects whose owner is gone; the queue destroys them
+        if hasattr(os, "register_at_fork"):
+            os.register_at_fork(after_in_child=self._after_fork)
+
+    def _after_fork(self) -> None:
+        self.lock = _Forked()
+
+    def __repr__(self) -> str:
+        return f"<Device {self.name}: {self.kind}, {self.driver}, subgroups of {self.subgroup_size}>"
+
+    @property
+    def lacks(self) -> list[str]:
+        """What vkkit needs and this device does not have."""
+        if self._features is None:
+            return ["Vulkan 1.3"]
+        subgroups = self.limits["subgroupSupportedOperations"] & _SUBGROUP_OPERATIONS == _SUBGROUP_OPERATIONS
+        missing = [name for name in features.REQUIRED if name not in self.features]
+        return missing if subgroups else [*missing, "subgroup operations"]
+
+    def require(self, feature: str, what: str) -> None:
+        if feature not in self.features:
+            raise UnsupportedError(f"{what} needs {feature}, which {self.name} lacks.")
+
+    def create(self, kind: str, *, owner: object = None, **fields: Any) -> Handle:
+        """Makes a Vk`kind` from its create-info's fields. With an `owner`, it goes when the owner does."""
+        handle = ffi.new(f"Vk{kind}*")
+        info = vk.new(f"Vk{kind}CreateInfo", **fields)
+        with self.lock:
+            vk.check(getattr(lib, "vkCreate" + kind)(self.handle, info, NULL, handle), f"Creating a {kind}")
+        return self.adopt(kind, handle[0], owner)
+
+    def adopt(self, kind: str, handle: Handle, owner: object = None) -> Handle:
+        """Counts a new object, and has it destroyed once `owner` is gone and the device has finished with it."""
+        with self.lock:
+            self.objects[kind] += 1
+        if owner is not None:
+            weakref.finalize(owner, lambda: self.abandoned.append((kind, handle))).atexit = False
+        instance.raise_messages()
+        return handle
+
+    def destroy(self, kind: str, handle: Handle) -> None:
+        getattr(lib, "vkFreeMemory" if kind == "Memory" else "vkDestroy" + kind)(self.handle, handle, NULL)
+        with self.lock:
+            self.objects[kind] -= 1

@@ -1,0 +1,52 @@
+"""What the user asks of the tuner, and the checks of it that `tune`, `check` and `measure` share."""
+
+import numbers
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from vkkit.framework.stage import Stage
+from vkkit.tuning import grid
+from vkkit.tuning.results import Result, config_key
+
+
+@dataclass
+class Request:
+    """What stays the same when the explorer sweeps another grid."""
+
+    stage: Stage
+    args: Sequence[Any]
+    kwargs: Mapping[str, Any]
+    where: grid.Where | None = None
+    path: Path | None = None
+    budget: float | None = None
+    trials: int | None = None
+    samples: int | None = None
+    seed: int = 0
+    known: dict[tuple[str, str], list[Result]] = field(default_factory=dict)  # by identity and config, oldest first
+
+    def learn(self, identity: str, results: Iterable[Result]) -> None:
+        for result in results:
+            self.known.setdefault((identity, config_key(result.config)), []).append(result)
+
+
+def require_positive(name: str, value: Any, kind: type = numbers.Integral) -> None:
+    if value is not None and not isinstance(value, kind):
+        raise TypeError(f"{name} is a {'whole number' if kind is numbers.Integral else 'number'}; got {value!r}.")
+    if value is not None and not value > 0:  # type: ignore[operator]
+        raise ValueError(f"{name} must be more than 0; got {value}.")
+
+
+def stage_keywords(
+    stage: Stage, args: Sequence[Any], kwargs: Mapping[str, Any], arguments: Mapping[str, Any] | None, **own: Any
+) -> dict[str, Any]:
+    """The keywords that go to the stage. One of the caller's `own` that may have been meant for it is refused."""
+    keywords = {**kwargs, **(arguments or {})}
+    for name in list(stage.__signature__.parameters)[len(args) :]:
+        if own.get(name) is not None and name not in keywords:
+            raise TypeError(
+                f"'{name}' is both an argument of {stage.name} and a keyword of the tuner. "
+                f"Give the stage's by position, or as arguments={{'{name}': ...}}."
+            )
+    return keywords
