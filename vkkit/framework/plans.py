@@ -4,7 +4,8 @@ The stage's function runs on placeholders. A later call whose arguments differ o
 they hold, allocates memory for the placeholders and encodes the same commands. A plan keeps no array alive.
 """
 
-from collections.abc import Callable, Iterable, Mapping
+import operator
+from collections.abc import Callable, Collection, Container, Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -17,23 +18,43 @@ from vkkit.runtime.execute import context, encoder, program, selection
 from vkkit.runtime.execute.commands import Scratch
 from vkkit.runtime.vulkan.device import Device
 from vkkit.runtime.vulkan.image import Image
-from vkkit.runtime.vulkan.memory import Placeholder, Storage
+from vkkit.runtime.vulkan.memory import ALIGNMENT, Placeholder, Storage
 from vkkit.runtime.watch import Files
 
 MAX_PLANS = 128  # for each stage
 UNPLANNED: Any = object()
-_MAX_LEAVES = 64  # more are data, which is better uploaded than compared
+_MAX_KEY = 256  # a longer one holds data, which is better uploaded than compared
+_MAX_ENCODINGS = 8  # of a plan; in a loop, the pool hands out the same few addresses in turn
+_MAX_SHARED_BYTES = 32 << 20
 _ROOMY, _ROOMY_CALLS = 4, 8  # scratch that is this many times too large, this often in a row, starts from its guess
 _EXACT = {int, bool, str, type(None), type}  # equal values of one of these types behave alike
+_address = operator.attrgetter("address")
 
 
-def _constant(leaf: Any) -> Any:
-    """What tells a host value from others of its type; UNPLANNED if it may change, or is not known."""
-    if type(leaf) in _EXACT or isinstance(leaf, np.dtype):
-        return leaf
-    if type(leaf) is float:
-        return leaf.hex()  # 0.0 equals -0.0, and NaN does not equal itself
-    return leaf.tobytes() if isinstance(leaf, np.number | np.bool_) else UNPLANNED
+def _describe(values: Iterable[Any], key: list[Any], inputs: dict[Storage, int]) -> bool:
+    """Adds to `key` all that a stage can know of these trees. False if one holds something else, such as a NumPy array.
+
+    `inputs` numbers the Arrays' storages, so that the key shows which of them share memory.
+    """
+    for value in values:
+        kind = type(value)
+        if kind is Array:
+            storage, count = value.storage, value.device_count
+            number = inputs.setdefault(storage, len(inputs))
+            key += number, storage.device, value.full_shape, value.dtype, value.max_value
+            if count is not None:
+                key += "count", inputs.setdefault(count.storage, len(inputs)), count.max_value
+        elif kind in _EXACT or isinstance(value, np.dtype):
+            key += kind, value
+        elif kind is float or isinstance(value, np.number | np.bool_):
+            key += kind, np.asarray(value).tobytes()  # 0.0 equals -0.0, and NaN does not equal itself
+        elif (opened := trees.parts(value)) and len(key) + len(opened[1]) < _MAX_KEY:
+            key += kind, opened[0], len(opened[1])
+            if not _describe(opened[1], key, inputs):
+                return False
+        else:
+            return False
+    return True
 
 
 def _moved(leaf: Any, storages: Mapping[Storage, Storage]) -> Any:
@@ -47,11 +68,40 @@ def _moved(leaf: Any, storages: Mapping[Storage, Storage]) -> Any:
     return moved
 
 
+class _Memory:
+    """What a call allocates for some placeholders. Those that need not be `alone` share one small allocation."""
+
+    def __init__(self, device: Device, placeholders: Iterable[Any], alone: Container[Storage]) -> None:
+        self._device, self.alone = device, list[Placeholder]()
+        self._shared: list[tuple[Placeholder, int]] = []  # with their offsets
+        shared_bytes = 0
+        for one in placeholders:
+            if one in alone or shared_bytes + one.nbytes > _MAX_SHARED_BYTES:
+                self.alone.append(one)
+            else:
+                self._shared.append((one, shared_bytes))
+                shared_bytes += max(one.nbytes + -one.nbytes % ALIGNMENT, ALIGNMENT)
+        self._sizes = [one.nbytes for one in self.alone] + ([shared_bytes] if shared_bytes else [])
+
+    def allocate(self, guards: Any) -> list[Storage]:
+        """A storage for each that is alone, and then the shared one."""
+        if guards:
+            return [guards.allocate(self._device, one.nbytes, one.label) for one in self.alone]
+        return list(map(self._device.pool.allocate, self._sizes))
+
+    def point_at(self, storages: list[Storage]) -> None:
+        for one, storage in zip(self.alone, storages, strict=False):
+            one.point_at(storage)
+        for one, offset in self._shared:
+            one.point_at(storages[-1], offset)
+
+
 class Plan:
     """It is not `usable` if the function needs real arrays: for a read-back, an image or a large upload."""
 
-    def __init__(self, function: Callable[..., Any], arguments: Any, inputs: Iterable[Storage], device: Device) -> None:
-        self.device, self.files, self.usable = device, Files(), False
+    def __init__(self, function: Callable[..., Any], arguments: Any, inputs: Iterable[Storage], guarded: bool) -> None:
+        self.device = device = selection.device_of(storage.device for storage in inputs)
+        self.files, self.usable, self.roomy_calls, self._guarded = Files(), False, 0, guarded
         self.files.add(tuned.location())
         stand_ins = {storage: Placeholder(device, storage.nbytes) for storage in inputs}
         collector = context.Collector(files=self.files)
@@ -60,53 +110,54 @@ class Plan:
                 result = function(*trees.map_leaves(lambda array: _moved(array, stand_ins), arguments))
         except RecordingError:
             return
-        self._results, self._structure = trees.flatten(result)
-        written = program.written_by(collector.commands)
+        written, returned = program.written_by(collector.commands), dict[Storage, int]()
         if any(isinstance(one, Image) for one in written) or not written.isdisjoint(stand_ins.values()):
             return
-        if any(type(leaf) is not Array and _constant(leaf) is UNPLANNED for leaf in self._results):
+        if not _describe([result], [], returned):
             return
-        self._inputs, self._made = list(stand_ins.values()), collector.made
+        self._results, self._structure = trees.flatten(result)
+        self._inputs = list(stand_ins.values())
+        self._memory = _Memory(device, collector.made, set(collector.made) if guarded else returned)
+        self._named = [*self._inputs, *self._memory.alone]
         self._parts = program.parts_of(collector.commands)
-        self._guesses = [(one, one.body.capacity) for one in collector.commands if isinstance(one, Scratch)]
-        self._roomy_calls, self.usable = 0, True
+        self._guesses = {one: one.body.capacity for one in collector.commands if isinstance(one, Scratch)}
+        self.usable = True
 
-    def run(self, inputs: Iterable[Storage], guards: Any) -> Any:
+    def run(self, inputs: Collection[Storage], guards: Any) -> Any:
+        device = self.device
+
         def submit(part: program.Part) -> int:
-            _held = self._allocate(part.scratch.body.made, guards) if part.scratch else None
-            return encoder.issue(self.device, part.prepared(encoder.schedule))
+            scheduled, scratch, encodings = part.prepared(self._prepare)
+            more = scratch.allocate(guards) if scratch else []
+            addresses = (device.pool.trims, *map(_address, (*inputs, *made, *more)))
+            if (calls := encodings.get(addresses)) is None:
+                for placeholder, storage in zip(self._inputs, inputs, strict=True):
+                    placeholder.point_at(storage)
+                self._memory.point_at(made)
+                if scratch:
+                    scratch.point_at(more)
+                calls = remember(encodings, addresses, encoder.vulkan_calls(scheduled), _MAX_ENCODINGS)
+            return device.queue.issue(calls)
 
-        with self.device.lock:  # the placeholders are shared between threads
-            storages = self._allocate(self._made, guards)
-            for placeholder, storage in zip(self._inputs, inputs, strict=True):
-                placeholder.point_at(storage)
-                storages[placeholder] = storage
-            program.run_parts(self.device, self._parts, submit)
+        with device.lock:  # the placeholders are shared between threads
+            made = self._memory.allocate(guards)
+            program.run_parts(device, self._parts, submit)
             if self._guesses:
-                self._count_roomy_calls()
+                roomy = any(s.body.capacity > _ROOMY * max(s.needed or 0, guess) for s, guess in self._guesses.items())
+                self.roomy_calls = self.roomy_calls + 1 if roomy else 0
+        storages: dict[Storage, Storage] = dict(zip(self._named, (*inputs, *made), strict=False))
         if self._structure is None:
             return _moved(self._results[0], storages)
         return trees.rebuild(self._structure, [_moved(leaf, storages) for leaf in self._results])
 
-    def _allocate(self, placeholders: Iterable[Any], guards: Any) -> dict[Storage, Storage]:
-        storages, device = {}, self.device
-        for one in placeholders:
-            storages[one] = storage = (
-                guards.allocate(device, one.nbytes, one.label) if guards else device.pool.allocate(one.nbytes)
-            )
-            one.point_at(storage)
-        return storages
-
-    def _count_roomy_calls(self) -> None:
-        roomy = any(one.body.capacity > _ROOMY * max(one.needed or 0, guess) for one, guess in self._guesses)
-        self._roomy_calls = self._roomy_calls + 1 if roomy else 0
-
-    def outdated(self) -> bool:
-        return self.files.changed() or (self.usable and self._roomy_calls >= _ROOMY_CALLS)
+    def _prepare(self, part: program.Part) -> tuple[encoder.Schedule, _Memory | None, dict[Any, Any]]:
+        made = part.scratch.body.made if part.scratch else []
+        scratch = _Memory(self.device, made, set(made) if self._guarded else ()) if made else None
+        return encoder.schedule(program.expanded(part.commands)), scratch, {}
 
 
 class Plans:
-    """One function's plans, by all that they depend on: see `call`."""
+    """One function's plans, by all that they depend on."""
 
     def __init__(self, function: Callable[..., Any]) -> None:
         self._function = function
@@ -117,33 +168,18 @@ class Plans:
 
     def call(self, arguments: tuple[Any, ...], guards: Any) -> Any:
         """What `function(*arguments)` gives; or UNPLANNED, with nothing done, if no plan can serve this call."""
-        leaves, structure = trees.flatten(arguments)
-        if len(leaves) > _MAX_LEAVES:
+        parts: list[Any] = [tuned.version(), guards is None]
+        inputs: dict[Storage, int] = {}
+        if not _describe(arguments, parts, inputs):
             return UNPLANNED
-        key: list[Any] = [structure, tuned.version()]
-        inputs: dict[Storage, int] = {}  # numbered, so that the key shows which arguments share memory
-        for leaf in leaves:
-            if type(leaf) is Array:
-                number = inputs.setdefault(leaf.storage, len(inputs))
-                key.append((leaf.full_shape, leaf.dtype, leaf.max_value, number, leaf.storage.device))
-                if (count := leaf.device_count) is not None:
-                    key += "count", inputs.setdefault(count.storage, len(inputs)), count.max_value
-            elif (constant := _constant(leaf)) is UNPLANNED:
-                return UNPLANNED
-            else:
-                key += type(leaf), constant
-        if not inputs:
-            key.append(selection.device())
-
-        whole_key = tuple(key)
-        plan = self._plans.get(whole_key)
-        if plan is None or plan.outdated():
-            plan = Plan(self._function, arguments, inputs, selection.device_of(one.device for one in inputs))
-            remember(self._plans, whole_key, plan, MAX_PLANS)
+        key = tuple(parts) if inputs else (*parts, selection.device())
+        plan = self._plans.get(key)
+        if plan is None or plan.files.changed() or plan.roomy_calls >= _ROOMY_CALLS:
+            plan = remember(self._plans, key, Plan(self._function, arguments, inputs, guards is not None), MAX_PLANS)
         if not plan.usable:
             return UNPLANNED
         try:
             return plan.run(inputs, guards)
         except Exception:
-            self._plans.pop(whole_key, None)  # its scratch may have grown past what there is memory for
+            self._plans.pop(key, None)  # its scratch may have grown past what there is memory for
             raise

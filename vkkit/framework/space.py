@@ -1,5 +1,6 @@
 """A stage's search space: which configs exist, and how partial ones are layered into a whole one."""
 
+import functools
 import itertools
 import numbers
 from collections.abc import Iterable, Mapping, Sequence
@@ -79,6 +80,13 @@ class Space:
 
     def resolve(self, defaults: Sequence[Mapping[str, Any]], given: Sequence[Mapping[str, Any]]) -> Config:
         """One whole config; later layers win. A default counts only as far as it fits the chosen variant."""
+        return self._layered(defaults, given) if defaults or given else dict(self._plain_default)
+
+    @functools.cached_property
+    def _plain_default(self) -> Config:
+        return self._layered([], [])
+
+    def _layered(self, defaults: Sequence[Mapping[str, Any]], given: Sequence[Mapping[str, Any]]) -> Config:
         layers = [self._default, *defaults, *given]
         variant = self._variant(layers, len(layers) - len(given))
         config = {key: values[0] for key, values in self.grids[variant].items() if "." not in key} | self._default

@@ -1,5 +1,6 @@
 """`@stage`: gives a function of Arrays a search space, tuned defaults and a reference to be checked against."""
 
+import contextlib
 import dataclasses
 import functools
 import inspect
@@ -72,13 +73,14 @@ class Stage(Generic[Result]):
 
     def __call__(self, *args: Any, config: Mapping[str, Any] | None = None, **kwargs: Any) -> Result:
         now = context.current()
-        inherited = self._inherited(now.dotted)
+        inherited = self._inherited(now.dotted) if now.dotted else None
         if not self._planned or now.collector or now.traces:
             return self._issue(self.bind(*args, **kwargs), config, inherited)
-        result = self._plans.call((config, inherited, kwargs or None, *args), now.guards)
+        keywords = (config, inherited, kwargs) if config is not None or inherited or kwargs else None
+        result = self._plans.call((keywords, *args), now.guards)
         if result is UNPLANNED:  # once host arrays have been uploaded, a plan may serve
             call = self.bind(*args, **kwargs)
-            result = self._plans.call((config, inherited, call.kwargs, *call.args), now.guards)
+            result = self._plans.call(((config, inherited, call.kwargs), *call.args), now.guards)
             if result is UNPLANNED:
                 return self._issue(call, config, inherited)
         return result
@@ -90,7 +92,8 @@ class Stage(Generic[Result]):
         except TypeError as error:
             raise TypeError(f"{self.name}({', '.join(self._signature.parameters)}): {error}") from None
         call.apply_defaults()
-        with selection.using(self.device(call)):
+        device = self.device(call)
+        with contextlib.nullcontext() if device is selection.device() else selection.using(device):
             call.arguments.update({name: received(value) for name, value in call.arguments.items()})
             self._prepare(call.arguments)
         return call
@@ -133,7 +136,9 @@ class Stage(Generic[Result]):
         if self._prefer:
             preferred = self._prefer(self.device(call), call.arguments)
             defaults += preferred if isinstance(preferred, list) else [preferred]
-        return self.search.resolve([*defaults, self.applied(call)], [config for config in given if config])
+        if applied := self.applied(call):
+            defaults.append(applied)
+        return self.search.resolve(defaults, [config for config in given if config])
 
     def run(self, call: BoundArguments, config: Mapping[str, Any] | None) -> Result:
         """Calls the function itself, with no plan."""
@@ -146,8 +151,9 @@ class Stage(Generic[Result]):
         outer.called |= names
         return {key.partition(".")[2]: value for key, value in outer.config.items() if key.partition(".")[0] in names}
 
-    def _bind_and_issue(self, config: Any, inherited: Config | None, kwargs: Any, *args: Any) -> Result:
-        return self._issue(self.bind(*args, **kwargs or {}), config, inherited)
+    def _bind_and_issue(self, keywords: tuple[Any, Any, Any] | None, *args: Any) -> Result:
+        config, inherited, kwargs = keywords or (None, None, {})
+        return self._issue(self.bind(*args, **kwargs), config, inherited)
 
     def _issue(self, call: BoundArguments, config: Mapping[str, Any] | None, inherited: Config | None) -> Result:
         now, arrays = context.current(), trees.leaves(call.arguments, Array)

@@ -131,7 +131,7 @@ class Kernel:
 def _device_of(*values: Any) -> Device:
     device = None
     for value in values:
-        if isinstance(value, (Array, Image)) and (own := value.storage.device) is not device:
+        if type(value) in (Array, Image) and (own := value.storage.device) is not device:
             device = selection.device_of([device, own]) if device else own
     return device or selection.device()
 

@@ -1,12 +1,23 @@
-"""Turns commands into Vulkan calls, with the barriers that they need. Callers hold the device's lock."""
+"""Turns commands into Vulkan calls, with the barriers that they need."""
 
 import struct
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from vkkit.runtime.execute.commands import Barrier, Command, Copy, CopyImage, Dispatch, Draw, Fill, Timestamp, Update
+from vkkit.runtime.execute.commands import (
+    Barrier,
+    Command,
+    Copy,
+    CopyImage,
+    Dispatch,
+    Draw,
+    Fill,
+    Span,
+    Timestamp,
+    Update,
+)
 from vkkit.runtime.vulkan import vk
-from vkkit.runtime.vulkan.command_buffer import ANY_WRITE, CommandBuffer, Use, barrier
+from vkkit.runtime.vulkan.command_buffer import ANY_WRITE, Call, CommandBuffer, Use, barrier
 from vkkit.runtime.vulkan.device import Device
 from vkkit.runtime.vulkan.graphics import BOTH_STAGES
 from vkkit.runtime.vulkan.image import Image
@@ -73,8 +84,6 @@ def _independent_runs(commands: Sequence[Command]) -> list[list[Command]]:
 
 def schedule(commands: Sequence[Command]) -> Schedule:
     """Places the barriers. The first waits for all earlier work, which may have used any of this memory."""
-    if len(commands) == 1 and not isinstance(commands[0], Barrier):
-        return [(barrier(ANY_WRITE, _use(commands[0])), commands[0])]
     whole, scheduled = _joint_use(commands), Schedule()
     for first, *rest in _independent_runs(commands):
         before = barrier(whole, _joint_use([first, *rest])) if scheduled else barrier(ANY_WRITE, whole)
@@ -82,73 +91,77 @@ def schedule(commands: Sequence[Command]) -> Schedule:
     return scheduled
 
 
-def issue(device: Device, scheduled: Schedule) -> int:
-    """Adds work to the queue's open buffer, to run once. Returns its ticket."""
-    with device.lock:
-        _encode(device.queue.open_buffer(), scheduled)
-        return device.queue.issued()
+def vulkan_calls(scheduled: Schedule) -> list[Call]:
+    """Addresses are read only now, since those of a plan's placeholders differ from call to call."""
+    calls: list[Call] = []
+    pipeline = None  # the one that is bound
+    for before, command in scheduled:
+        if before is not None:
+            calls.append((lib.vkCmdPipelineBarrier2, (before,), False))
+        if isinstance(command, Dispatch) and command.pipeline is not pipeline:
+            pipeline = command.pipeline
+            calls.append((lib.vkCmdBindPipeline, (_BIND_POINT, pipeline.handle), False))
+        calls += _ENCODERS[type(command)](command)
+    return calls
+
+
+def calls_of_one(command: Command) -> list[Call]:
+    """The same as `vulkan_calls(schedule([command]))`, but quicker."""
+    return vulkan_calls([(barrier(ANY_WRITE, _use(command)), command)])
 
 
 def encoded(device: Device, commands: Sequence[Command]) -> CommandBuffer:
-    """A buffer of their own, which can be submitted again and again."""
+    """A buffer of their own, which can be submitted again and again. The caller holds the device's lock."""
     buffer = device.queue.new_buffer()
     buffer.begin()
     if timestamps := sum(isinstance(command, Timestamp) for command in commands):
         buffer.reserve_timestamps(timestamps)
-    _encode(buffer, schedule(commands))
+    buffer.add(vulkan_calls(schedule(commands)))
     vk.check(buffer.end(), "Ending a command buffer")
     return buffer
 
 
-def _encode(buffer: CommandBuffer, scheduled: Schedule) -> None:
-    for before, command in scheduled:
-        if before is not None:
-            lib.vkCmdPipelineBarrier2(buffer.handle, before)
-        _ENCODERS[type(command)](buffer, command)
+def _place(memory: Any) -> tuple[Handle, int]:
+    """The VkBuffer, and the offset in it."""
+    storage = memory.storage
+    return storage.block.buffer, storage.offset + (memory.start if type(memory) is Span else 0)
 
 
-def _offset(memory: Any) -> int:
-    return int(memory.storage.offset + getattr(memory, "start", 0))
+def _fill(command: Fill) -> list[Call]:
+    size = (command.target.nbytes + 3) & ~3
+    return [(lib.vkCmdFillBuffer, (*_place(command.target), size, command.word), False)] if size else []
 
 
-def _fill(buffer: CommandBuffer, command: Fill) -> None:
-    if (to := command.target).nbytes:
-        lib.vkCmdFillBuffer(buffer.handle, to.storage.buffer, _offset(to), (to.nbytes + 3) & ~3, command.word)
+def _update(command: Update) -> list[Call]:
+    data = command.data
+    return [(lib.vkCmdUpdateBuffer, (*_place(command.target), len(data), data), False)] if data else []
 
 
-def _update(buffer: CommandBuffer, command: Update) -> None:
-    if data := command.data:
-        lib.vkCmdUpdateBuffer(buffer.handle, command.target.storage.buffer, _offset(command.target), len(data), data)
+def _copy(command: Copy) -> list[Call]:
+    (source, start), (target, to), size = _place(command.source), _place(command.target), command.source.nbytes
+    return [(lib.vkCmdCopyBuffer, (source, target, 1, [(start, to, size)]), False)] if size else []
 
 
-def _copy(buffer: CommandBuffer, command: Copy) -> None:
-    source, to = command.source, command.target
-    if source.nbytes:
-        region = _offset(source), _offset(to), source.nbytes
-        lib.vkCmdCopyBuffer(buffer.handle, source.storage.buffer, to.storage.buffer, 1, [region])
+def _push_constants(command: Dispatch | Draw, layout: Handle, stages: int) -> Call:
+    data = command.constants
+    if command.pointers:
+        patched = bytearray(data)
+        for offset, storage in command.pointers:
+            _put_address(patched, offset, storage.address)
+        data = bytes(patched)
+    return lib.vkCmdPushConstants, (layout, stages, 0, len(data), data), False
 
 
-def _push_constants(command: Dispatch | Draw) -> bytes:
-    """Addresses are read only now, since those of a plan's placeholders differ from call to call."""
-    if not command.pointers:
-        return command.constants
-    data = bytearray(command.constants)
-    for offset, storage in command.pointers:
-        _put_address(data, offset, storage.address)
-    return bytes(data)
-
-
-def _dispatch(buffer: CommandBuffer, command: Dispatch) -> None:
-    handle, pipeline, groups = buffer.handle, command.pipeline, command.groups
-    lib.vkCmdBindPipeline(handle, _BIND_POINT, pipeline.handle)
-    if command.descriptors:
-        pipeline.bind_descriptors(buffer, command.descriptors)
-    if data := _push_constants(command):
-        lib.vkCmdPushConstants(handle, pipeline.layout, _COMPUTE, 0, len(data), data)
+def _dispatch(command: Dispatch) -> list[Call]:
+    layout, groups = command.pipeline.layout, command.groups
+    calls = [layout.binding_call(command.descriptors)] if command.descriptors else []
+    if command.constants:
+        calls.append(_push_constants(command, layout.handle, _COMPUTE))
     if type(groups) is tuple:
-        lib.vkCmdDispatch(handle, *groups)
+        calls.append((lib.vkCmdDispatch, groups, False))
     else:
-        lib.vkCmdDispatchIndirect(handle, groups.storage.buffer, groups.storage.offset)
+        calls.append((lib.vkCmdDispatchIndirect, _place(groups), False))
+    return calls
 
 
 def _attachment(image: Image, clear: Mapping[str, Any]) -> Handle:
@@ -162,8 +175,8 @@ def _attachment(image: Image, clear: Mapping[str, Any]) -> Handle:
     )
 
 
-def _draw(buffer: CommandBuffer, command: Draw) -> None:
-    handle, depth, indices = buffer.handle, command.target.depth, command.reads["indices"]
+def _draw(command: Draw) -> list[Call]:
+    depth, indices = command.target.depth, command.reads["indices"]
     area = ((0, 0), (depth.width, depth.height))
     colors = zip(command.target.colors.values(), command.clears, strict=True)
     rendering = vk.new(
@@ -174,35 +187,36 @@ def _draw(buffer: CommandBuffer, command: Draw) -> None:
         pColorAttachments=[_attachment(image, {"color": {"int32": [word] * 4}}) for image, word in colors],
         pDepthAttachment=_attachment(depth, {"depthStencil": {"depth": 1.0}}),
     )
-    lib.vkCmdBeginRendering(handle, rendering)
-    lib.vkCmdBindPipeline(handle, lib.VK_PIPELINE_BIND_POINT_GRAPHICS, command.pipeline.handle)
-    lib.vkCmdSetViewport(handle, 0, 1, [(0, 0, depth.width, depth.height, 0, 1)])
-    lib.vkCmdSetScissor(handle, 0, 1, [area])
-    data = _push_constants(command)
-    lib.vkCmdPushConstants(handle, command.pipeline.layout, BOTH_STAGES, 0, len(data), data)
-    lib.vkCmdBindIndexBuffer(handle, indices.storage.buffer, indices.storage.offset, lib.VK_INDEX_TYPE_UINT32)
-    lib.vkCmdDrawIndexed(handle, 3 * indices.capacity, 1, 0, 0, 0)
-    lib.vkCmdEndRendering(handle)
+    return [
+        (lib.vkCmdBeginRendering, (rendering,), False),
+        (lib.vkCmdBindPipeline, (lib.VK_PIPELINE_BIND_POINT_GRAPHICS, command.pipeline.handle), False),
+        (lib.vkCmdSetViewport, (0, 1, [(0, 0, depth.width, depth.height, 0, 1)]), False),
+        (lib.vkCmdSetScissor, (0, 1, [area]), False),
+        _push_constants(command, command.pipeline.layout, BOTH_STAGES),
+        (lib.vkCmdBindIndexBuffer, (*_place(indices), lib.VK_INDEX_TYPE_UINT32), False),
+        (lib.vkCmdDrawIndexed, (3 * indices.capacity, 1, 0, 0, 0), False),
+        (lib.vkCmdEndRendering, (), False),
+    ]
 
 
-def _copy_image(buffer: CommandBuffer, command: CopyImage) -> None:
-    image, to = command.image, command.target.storage
+def _copy_image(command: CopyImage) -> list[Call]:
+    image, (target, offset) = command.image, _place(command.target)
     region = vk.new(
         "VkBufferImageCopy",
-        bufferOffset=to.offset + command.start,
+        bufferOffset=offset + command.start,
         imageSubresource={"aspectMask": image.aspect, "layerCount": 1},
         imageExtent=(image.width, image.height, 1),
     )
-    lib.vkCmdCopyImageToBuffer(buffer.handle, image.handle, lib.VK_IMAGE_LAYOUT_GENERAL, to.buffer, 1, region)
+    return [(lib.vkCmdCopyImageToBuffer, (image.handle, lib.VK_IMAGE_LAYOUT_GENERAL, target, 1, region), False)]
 
 
-_ENCODERS: dict[type[Command], Callable[[CommandBuffer, Any], None]] = {
+_ENCODERS: dict[type[Command], Callable[[Any], list[Call]]] = {
     Fill: _fill,
     Update: _update,
     Copy: _copy,
     Dispatch: _dispatch,
     Draw: _draw,
     CopyImage: _copy_image,
-    Barrier: lambda buffer, command: None,
-    Timestamp: lambda buffer, command: buffer.write_timestamp(),
+    Barrier: lambda command: [],
+    Timestamp: lambda command: [(CommandBuffer.write_timestamp, (), True)],
 }

@@ -49,11 +49,11 @@ class Part:
         self._reset = [command.target.storage for command in commands if isinstance(command, Reset)]
         self._prepared: tuple[Any, Any] = None, None
 
-    def prepared(self, prepare: Callable[[list[Command]], Any]) -> Any:
-        """`prepare` of its expanded commands, which is worked out again only if those have changed."""
-        version = [self.scratch and self.scratch.body, *[storage.initial for storage in self._reset]]
+    def prepared(self, prepare: Callable[[Part], Any]) -> Any:
+        """`prepare(self)`, which is worked out again only if its commands would now expand to others."""
+        version = (self.scratch and self.scratch.body, self._reset and [one.initial for one in self._reset])
         if version != self._prepared[0]:
-            self._prepared = version, prepare(expanded(self.commands))
+            self._prepared = version, prepare(self)
         return self._prepared[1]
 
 
@@ -114,7 +114,7 @@ class Program:
             return self._read_timestamps()
 
     def _submit(self, part: Part) -> int:
-        buffer = part.prepared(lambda commands: encoder.encoded(self.device, commands))
+        buffer = part.prepared(lambda part: encoder.encoded(self.device, expanded(part.commands)))
         self._read_timestamps = buffer.timestamps
         return self.device.queue.submit(buffer)
 
@@ -136,7 +136,8 @@ class Program:
 
 def start_untraced(device: Device, *commands: Command) -> int:
     """Starts vkkit's own transfers at once, whatever is being recorded or traced. Returns their ticket."""
-    return encoder.issue(device, encoder.schedule(commands))
+    calls = encoder.calls_of_one(*commands) if len(commands) == 1 else encoder.vulkan_calls(encoder.schedule(commands))
+    return device.queue.issue(calls)
 
 
 def start(device: Device, commands: Sequence[Command]) -> None:

@@ -14,7 +14,7 @@ def emit(device: Device, command: Command) -> None:
     if now.collector:
         collect(now.collector, device, command)
     elif type(command) is Dispatch and not now.traces:  # the same as below, by the shortest way
-        encoder.issue(device, encoder.schedule([command]))
+        device.queue.issue(encoder.calls_of_one(command))
     else:
         program.start(device, [command])
 

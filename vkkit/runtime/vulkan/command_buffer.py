@@ -2,6 +2,8 @@
 
 import functools
 import itertools
+from collections.abc import Callable, Iterable
+from typing import Any
 
 import numpy as np
 
@@ -12,6 +14,8 @@ from vkkit.runtime.vulkan.vk import Handle, ffi, lib
 
 Use = tuple[int, int]  # pipeline stages, and the ways in which they access memory
 ANY_WRITE: Use = lib.VK_PIPELINE_STAGE_ALL_COMMANDS_BIT, lib.VK_ACCESS_MEMORY_WRITE_BIT
+# A function and its arguments but the first. That is a buffer's handle or, with the flag, the CommandBuffer itself.
+Call = tuple[Callable[..., Any], tuple[Any, ...], bool]
 DESCRIPTOR_TYPES = {
     "buffer": lib.VK_DESCRIPTOR_TYPE_STORAGE_BUFFER,
     "uniform": lib.VK_DESCRIPTOR_TYPE_UNIFORM_BUFFER,
@@ -68,6 +72,11 @@ class CommandBuffer:
         self._pools_used = self._descriptors_left = 0
         self.ended, self.submitted = [], []
         vk.check(lib.vkBeginCommandBuffer(self.handle, _BEGIN), "Beginning a command buffer")
+
+    def add(self, calls: Iterable[Call]) -> None:
+        handle = self.handle
+        for function, arguments, takes_self in calls:
+            function(self if takes_self else handle, *arguments)
 
     def end(self) -> int:
         """Returns Vulkan's result. Ending it again does nothing."""

@@ -28,6 +28,7 @@ _EXTENSIONS = {
     "VK_KHR_external_memory_fd": None,
     "VK_KHR_pipeline_executable_properties": "VkPhysicalDevicePipelineExecutablePropertiesFeaturesKHR",
     "VK_KHR_portability_subset": None,
+    "VK_KHR_push_descriptor": None,
     "VK_KHR_shader_bfloat16": "bfloat16",
     "VK_KHR_shader_clock": "VkPhysicalDeviceShaderClockFeaturesKHR",
     "VK_KHR_shader_maximal_reconvergence": "reconvergence",

@@ -51,12 +51,9 @@ class Image:
             image=self.handle,
             subresourceRange=self.range,
         )
-        everything, queue = lib.VK_PIPELINE_STAGE_ALL_COMMANDS_BIT, self.device.queue
-        with self.device.lock:
-            lib.vkCmdPipelineBarrier(
-                queue.open_buffer().handle, everything, everything, 0, 0, NULL, 0, NULL, 1, barrier
-            )
-            queue.issued()
+        everything = lib.VK_PIPELINE_STAGE_ALL_COMMANDS_BIT
+        arguments = everything, everything, 0, 0, NULL, 0, NULL, 1, barrier
+        self.device.queue.issue([(lib.vkCmdPipelineBarrier, arguments, False)])
 
     @property
     def storage(self) -> "Image":

@@ -34,6 +34,7 @@ class Block(NamedTuple):
     """One VkBuffer over one VkDeviceMemory: a large allocation, or a slab of small ones."""
 
     buffer: Handle
+    buffer_number: int  # the same, for descriptors
     memory: Handle
     address: int
     lead: int  # where its first aligned byte is
@@ -46,10 +47,10 @@ class Block(NamedTuple):
 class Storage:
     """A range of a block, which returns to its pool with the last reference."""
 
-    __slots__ = ("__weakref__", "address", "block", "buffer", "device", "initial", "nbytes", "offset", "zeroed")
+    __slots__ = ("__weakref__", "address", "block", "device", "initial", "nbytes", "offset", "zeroed")
 
     def __init__(self, device: Any, block: Block, offset: int, nbytes: int) -> None:
-        self.device, self.block, self.buffer = device, block, block.buffer
+        self.device, self.block = device, block
         self.offset, self.address, self.nbytes = offset, block.address + offset, nbytes
         # For memory that a recording made: what each run starts it from, if not from zeros. See commands.Reset.
         self.initial: Storage | None = None
@@ -70,8 +71,8 @@ class Placeholder(Storage):
     def __init__(self, device: Any, nbytes: int, label: str = "") -> None:
         self.device, self.nbytes, self.label, self.initial, self.zeroed = device, nbytes, label, None, False
 
-    def point_at(self, storage: Storage) -> None:
-        self.buffer, self.offset, self.address = storage.buffer, storage.offset, storage.address
+    def point_at(self, storage: Storage, start: int = 0) -> None:
+        self.block, self.offset, self.address = storage.block, storage.offset + start, storage.address + start
 
 
 @functools.lru_cache(1024)
@@ -95,6 +96,7 @@ class Pool:
         self.exportable = not host and device.vendor == "nvidia" and "VK_KHR_external_memory_fd" in device.features
         self._free: defaultdict[int, list[tuple[Block, int]]] = defaultdict(list)
         self._slab: Block | None = None
+        self.trims = 0  # after one, an address may belong to another buffer
         self._slab_used = self._used = self._reserved = 0
         self._properties = vk.new("VkPhysicalDeviceMemoryProperties")
         lib.vkGetPhysicalDeviceMemoryProperties(device.physical, self._properties)
@@ -146,6 +148,7 @@ class Pool:
                 spares[:] = [spare for spare in spares if id(spare[0]) in busy]
             if id(self._slab) in idle:
                 self._slab = None
+            self.trims += 1
             for block in idle.values():
                 block.mappings.clear()
                 self.device.destroy("Buffer", block.buffer)
@@ -223,4 +226,4 @@ class Pool:
             vk.check(lib.vkMapMemory(device.handle, memory, 0, lead + size, 0, pointer), "Mapping memory")
             mapped = np.frombuffer(ffi.buffer(pointer[0], lead + size), np.uint8)
         self._reserved += size
-        return Block(buffer, memory, address, lead, size, mapped, needs.size, [])
+        return Block(buffer, vk.number(buffer), memory, address, lead, size, mapped, needs.size, [])

@@ -2,7 +2,7 @@
 
 import hashlib
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -11,12 +11,11 @@ from vkkit.errors import UnsupportedError
 from vkkit.runtime.compile.packing import pack_into
 from vkkit.runtime.compile.spirv import Module, Type
 from vkkit.runtime.vulkan import instance, vk
-from vkkit.runtime.vulkan.command_buffer import DESCRIPTOR_TYPES, CommandBuffer
+from vkkit.runtime.vulkan.descriptors import Layout
 from vkkit.runtime.vulkan.device import Device
-from vkkit.runtime.vulkan.image import Image, sampler
 from vkkit.runtime.vulkan.vk import NULL, Handle, ffi, lib
 
-_COMPUTE, _BIND_POINT = lib.VK_SHADER_STAGE_COMPUTE_BIT, lib.VK_PIPELINE_BIND_POINT_COMPUTE
+_COMPUTE = lib.VK_SHADER_STAGE_COMPUTE_BIT
 # The optional feature behind each SPIR-V capability that has one.
 _FEATURES = {
     9: "shaderFloat16",
@@ -63,7 +62,7 @@ class Pipeline:
         # A shader that numbers its groups with lib/grid.glsl can have them folded into two axes.
         self.folds = "group_index(" in module.names.values()
         self._check_limits(module, checked)
-        self._create_layout()
+        self.layout = Layout(device, self.bindings, self.push_bytes)
         self._create(module, specialization, checked)
 
     def _specialize(self, module: Module, constants: Mapping[str, Any]) -> tuple[dict[int, Any], Handle]:
@@ -105,40 +104,6 @@ class Pipeline:
             if needed > limit:
                 raise UnsupportedError(f"{self.name} needs {needed:,} {what}, but {device.name} allows {limit:,}.")
 
-    def _create_layout(self) -> None:
-        self._set_layouts = []
-        for number in range(1 + max((one.set for one in self.bindings), default=-1)):
-            slots = [(b.binding, DESCRIPTOR_TYPES[b.kind], 1, _COMPUTE) for b in self.bindings if b.set == number]
-            layout = self.device.create("DescriptorSetLayout", owner=self, bindingCount=len(slots), pBindings=slots)
-            self._set_layouts.append(layout)
-        self.layout = self.device.create(
-            "PipelineLayout",
-            owner=self,
-            setLayoutCount=len(self._set_layouts),
-            pSetLayouts=self._set_layouts,
-            pushConstantRangeCount=int(self.push_bytes > 0),
-            pPushConstantRanges=[(_COMPUTE, 0, self.push_bytes)],
-        )
-        # Filled in on each call: building these anew would be most of a call's cost.
-        count = len(self._set_layouts)
-        self._sets = ffi.new("VkDescriptorSet[]", count)
-        self._allocation = vk.new(
-            "VkDescriptorSetAllocateInfo", descriptorSetCount=count, pSetLayouts=self._set_layouts
-        )
-        self._buffers = ffi.new("VkDescriptorBufferInfo[]", len(self.bindings))
-        self._images = ffi.new("VkDescriptorImageInfo[]", len(self.bindings))
-        self._updates = ffi.new("VkWriteDescriptorSet[]", len(self.bindings))
-        for index, one in enumerate(self.bindings):
-            self._updates[index] = {
-                "sType": lib.VK_STRUCTURE_TYPE_WRITE_DESCRIPTOR_SET,
-                "dstBinding": one.binding,
-                "descriptorCount": 1,
-                "descriptorType": DESCRIPTOR_TYPES[one.kind],
-                "pBufferInfo": self._buffers + index,
-                "pImageInfo": self._images + index,
-            }
-        self._slots = [(self._updates[index], one.set, self._buffers[index]) for index, one in enumerate(self.bindings)]
-
     def _create(self, module: Module, specialization: Handle, checked: bool) -> None:
         device, limits = self.device, self.device.limits
         code = ffi.from_buffer("uint32_t[]", module.code)
@@ -168,29 +133,13 @@ class Pipeline:
             pNext=robustness if checked else NULL,
             flags=lib.VK_PIPELINE_CREATE_CAPTURE_STATISTICS_BIT_KHR if has_statistics else 0,
             stage=stage,
-            layout=self.layout,
+            layout=self.layout.handle,
         )
         if device.software:
             device.queue.drain()  # lavapipe would wait inside the call, where Ctrl-C cannot reach
         handle = ffi.new("VkPipeline*")
         vk.check(lib.vkCreateComputePipelines(device.handle, NULL, 1, info, NULL, handle), f"Building {self.name}")
         self.handle = device.adopt("Pipeline", handle[0], self)
-
-    def bind_descriptors(self, commands: CommandBuffer, resources: Sequence[Any]) -> None:
-        """Points its bindings at these arrays and images, for the dispatch that follows."""
-        device, sets, count = self.device.handle, self._sets, len(self._set_layouts)
-        self._allocation.descriptorPool = commands.descriptor_pool(len(resources) + count)
-        if result := lib.vkAllocateDescriptorSets(device, self._allocation, sets):
-            vk.check(result, "Allocating descriptors")
-        for (update, set_number, buffer), resource in zip(self._slots, resources, strict=True):
-            update.dstSet = sets[set_number]
-            if type(resource) is Image:
-                update.pImageInfo[0] = (sampler(self.device), resource.view, lib.VK_IMAGE_LAYOUT_GENERAL)
-            else:  # a range may not be empty; one byte holds no element
-                storage = resource.storage
-                buffer.buffer, buffer.offset, buffer.range = storage.buffer, storage.offset, resource.nbytes or 1
-        lib.vkUpdateDescriptorSets(device, len(resources), self._updates, 0, NULL)
-        lib.vkCmdBindDescriptorSets(commands.handle, _BIND_POINT, self.layout, 0, count, sets, 0, NULL)
 
     def statistics(self) -> dict[str, float]:
         """What the driver's compiler says of it, such as its register count."""

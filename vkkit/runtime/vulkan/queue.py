@@ -8,19 +8,19 @@ import contextlib
 import threading
 import time
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from queue import SimpleQueue
 
 from vkkit.errors import DeviceLostError, Error
 from vkkit.runtime.vulkan import instance, vk
-from vkkit.runtime.vulkan.command_buffer import CommandBuffer, call_once
+from vkkit.runtime.vulkan.command_buffer import Call, CommandBuffer, call_once
 from vkkit.runtime.vulkan.logical import LogicalDevice
 from vkkit.runtime.vulkan.vk import NULL, Handle, ffi, lib
 
 _WAIT_SLICE_NS = 50_000_000  # a wait blocks Ctrl-C, so it is cut up
 _POLL_SECONDS = 0.01
-_BURST_SECONDS = 100e-6  # calls that come this soon after a submission share the next one
-_TIMER_SECONDS = 1e-3  # how often the timer looks for work that no later call has started
+_BURST_SECONDS = 400e-6  # the longest that calls are gathered for, if the device could take them
+_TIMER_SECONDS = 4e-3  # how often the timer looks for work that no later call has started
 _MAX_HELD = 32  # calls in a submission
 _MAX_IN_FLIGHT = 4  # submissions; past this, a caller waits for the device to catch up
 
@@ -46,7 +46,7 @@ class Queue:
         self._submitted = self._finished = 0  # tickets
         self._open: CommandBuffer | None = None
         self._held = 0  # the calls in the open buffer
-        self._burst_ends = 0.0
+        self._gather_until = self._last_wait = self.last_call = 0.0
         self._ring: deque[CommandBuffer] = deque()  # the buffers that take turns at being open, oldest first
         self._doomed: deque[tuple[int, str, Handle]] = deque()
         self._timer = _Timer(self)
@@ -60,31 +60,33 @@ class Queue:
     def new_buffer(self) -> CommandBuffer:
         return CommandBuffer(self.device, self._queue_family, self._timestamp_bits)
 
-    def open_buffer(self) -> CommandBuffer:
-        """The buffer to encode one call into. Hold the device's lock from here until `issued` has returned."""
-        if self._open and self._open.ended:  # its submission was interrupted
-            self.flush()
-        if self._open is None:
-            self._check(0)
-            buffer = self._ring.popleft() if self._ring and self.done(self._ring[0].ticket) else self.new_buffer()
-            buffer.begin()
-            buffer.ticket = self._submitted + 1
-            self._open = buffer
-            self._ring.append(buffer)
-        return self._open
+    def issue(self, calls: Iterable[Call]) -> int:
+        """Adds work to the open buffer, and submits that or holds it for more. Returns the work's ticket."""
+        with self.device.lock:
+            buffer = self._open
+            if buffer is None or buffer.ended or self.device.lost:
+                buffer = self._open_another()
+            buffer.add(calls)
+            self._held += 1
+            self.last_call = now = time.perf_counter()
+            if self._held >= _MAX_HELD:
+                self.drain(buffer.ticket - _MAX_IN_FLIGHT)
+                self.flush()
+            elif (now > self._gather_until and self.needs_work()) or not (self._timer.awake or self._timer.wake()):
+                self.flush()
+            if instance.messages:
+                instance.raise_messages()
+            return buffer.ticket
 
-    def issued(self) -> int:
-        """Ends a call: submits the open buffer, or holds it for more. Returns the call's ticket."""
-        ticket = self._submitted + 1
-        self._held += 1
-        if self._held >= _MAX_HELD:
-            self.drain(ticket - _MAX_IN_FLIGHT)
-            self.flush()
-        elif (time.perf_counter() > self._burst_ends and self.needs_work()) or not self._timer.watch():
-            self.flush()
-        if instance.messages:
-            instance.raise_messages()
-        return ticket
+    def _open_another(self) -> CommandBuffer:
+        self._check(0)
+        self.flush()  # there is something to submit only if an earlier flush was interrupted
+        buffer = self._ring.popleft() if self._ring and self.done(self._ring[0].ticket) else self.new_buffer()
+        buffer.begin()
+        buffer.ticket = self._submitted + 1
+        self._open = buffer
+        self._ring.append(buffer)
+        return buffer
 
     def needs_work(self) -> bool:
         """Whether the device is on its last submission, or idle."""
@@ -111,7 +113,10 @@ class Queue:
             if buffer.end() or call_once(buffer.submitted, lib.vkQueueSubmit, self._handle, 1, self._submission, NULL):
                 self._check(lib.VK_ERROR_DEVICE_LOST)  # whatever the cause, arrays now lack what was promised them
             self._submitted = buffer.ticket
-            self._open, self._held, self._burst_ends = None, 0, time.perf_counter() + _BURST_SECONDS
+            self._open, self._held = None, 0
+            # The longer the host has gone without a wait, the less likely it is to want a result at once.
+            now = time.perf_counter()
+            self._gather_until = now + min(now - self._last_wait, _BURST_SECONDS)
             if self.device.abandoned or self._doomed:
                 self.collect()
 
@@ -132,13 +137,13 @@ class Queue:
             return
         if ticket > self._submitted:
             self.flush()
-        self._burst_ends = 0.0
         # A thread that sleeps in the driver wakes 0.1 to 0.3 ms late. A software device needs the core itself.
         deadline = time.perf_counter() + (0 if self.device.software else _POLL_SECONDS)
         while not (self.done(ticket) or (enough and enough())):
             if time.perf_counter() > deadline:
                 info = vk.new("VkSemaphoreWaitInfo", semaphoreCount=1, pSemaphores=self._semaphore, pValues=[ticket])
                 self._check(lib.vkWaitSemaphores(self.device.handle, info, _WAIT_SLICE_NS))
+        self._gather_until, self._last_wait = 0.0, time.perf_counter()
 
     def raise_errors(self) -> None:
         """Raises if the device is lost, or the validation layer has spoken."""
@@ -165,19 +170,18 @@ class _Timer:
     """A thread that submits the last calls of a burst, so that they run while the host does something else."""
 
     def __init__(self, queue: Queue) -> None:
-        self._queue, self._calls, self._awake = queue, 0, False
+        self._queue, self.awake = queue, False
         self._alarm: SimpleQueue[None] = SimpleQueue()
         self._running = False
         with contextlib.suppress(RuntimeError):  # Python starts no thread while it is shutting down
             threading.Thread(target=self._run, name="vkkit-submit", daemon=True).start()
             self._running = True
 
-    def watch(self) -> bool:
+    def wake(self) -> bool:
         """Has it see to the open buffer. False if it cannot."""
-        self._calls += 1
-        if not self._awake and self._running:
+        if self._running:
             self._alarm.put(None)
-            self._awake = True
+            self.awake = True
         return self._running
 
     def _run(self) -> None:
@@ -188,12 +192,11 @@ class _Timer:
                     pass
 
     def _try_to_submit(self) -> bool:
-        calls = self._calls
         time.sleep(_TIMER_SECONDS)
-        if calls != self._calls:  # calls are still coming, and they submit
+        if time.perf_counter() < self._queue.last_call + _BURST_SECONDS:  # calls are still coming, and they submit
             return False
         with self._queue.device.lock:
-            self._awake = not self._queue.needs_work()
-            if not self._awake:
+            self.awake = not self._queue.needs_work()
+            if not self.awake:
                 self._queue.flush()
-            return not self._awake
+            return not self.awake

@@ -77,6 +77,11 @@ def to_dict(struct: Handle) -> dict[str, Any]:
     return values
 
 
+def number(handle: Handle) -> int:
+    """An object's handle as it lies in a struct."""
+    return int(ffi.cast("uint64_t", handle))
+
+
 def text(chars: Handle) -> str:
     return str(ffi.string(chars).decode(errors="replace"))
 
