@@ -16,7 +16,7 @@ import time
 from contextlib import contextmanager
 from pathlib import Path
 
-TIMEOUT_MS = 240_000
+TIMEOUT_MS = 120_000
 _SETTINGS = {
     "notebook-extension/tracker": {"windowingMode": "none"},  # or cells out of view are not in the page
     "apputils-extension/notification": {"fetchNews": "false", "checkForUpdates": False},
@@ -31,6 +31,51 @@ class Lab:
 
     def command(self, name):
         self.page.evaluate("name => window.jupyterapp.commands.execute(name).then(() => null)", name)
+
+    def notebook(self, script, argument=None):
+        """Evaluates a JavaScript expression in which `panel` is the notebook's and `argument` is as given."""
+        return self.page.evaluate(
+            f"argument => {{ const panel = window.jupyterapp.shell.currentWidget; return {script}; }}", argument
+        )
+
+    def wait_for_kernel(self):
+        self.page.wait_for_function(
+            "window.jupyterapp?.shell.currentWidget?.sessionContext?.session?.kernel?.status == 'idle'"
+        )
+
+    def select(self, index):
+        self.notebook("panel.content.activeCellIndex = argument", index)
+
+    def run_cell(self, index, times=1):
+        """Runs a cell, several times without waiting in between, and waits for the last."""
+        self.select(index)
+        self.notebook(
+            """Promise.allSettled(Array.from({length: argument}, () =>
+                window.jupyterapp.commands.execute("notebook:run-cell"))).then(() => null)""",
+            times,
+        )
+        self.run("pass")
+        self.assert_no_errors()
+
+    def until(self, condition):
+        """Waits for a Python expression to be true in the kernel."""
+        deadline = time.monotonic() + TIMEOUT_MS / 1000
+        while True:
+            try:
+                return self.run(f"assert {condition}, {condition!r}")
+            except AssertionError:
+                if time.monotonic() > deadline:
+                    raise
+                self.page.wait_for_timeout(100)
+
+    def open(self, path):
+        """Closes the notebook, and opens the one at a path in the same folder."""
+        self.notebook("panel.dispose()")
+        self.page.evaluate(
+            "path => window.jupyterapp.commands.execute('docmanager:open', {path}).then(() => null)", path.name
+        )
+        self.path = path
+        self.wait_for_kernel()
 
     def run_all(self):
         self.command("notebook:run-all-cells")
@@ -48,6 +93,12 @@ class Lab:
     def output(self, index):
         """The output area of a code cell."""
         return self.page.locator(".jp-CodeCell").nth(index).locator(".jp-OutputArea").first
+
+    def widget(self, index):
+        """The live widget in a code cell, once it has its picture."""
+        widget = self.output(index).locator(".vkkit-widget")
+        widget.locator("img").evaluate("image => image.decode().catch(() => null)")
+        return widget
 
     def assert_no_errors(self):
         errors = self.page.locator('[data-mime-type="application/vnd.jupyter.stderr"]:has-text("Traceback")')
@@ -96,7 +147,7 @@ def _server(root, private):
 def jupyterlab(folder, notebook, height=1400):
     """Opens a list of code cells, written to `folder`; or the notebook at a path, where it is."""
     import nbformat
-    from playwright.sync_api import sync_playwright
+    from playwright.sync_api import expect, sync_playwright
 
     path = notebook
     if isinstance(notebook, list):
@@ -111,8 +162,8 @@ def jupyterlab(folder, notebook, height=1400):
         page = browser.new_page(viewport={"width": 1400, "height": height})
         page.set_default_timeout(TIMEOUT_MS)
         page.goto(f"{address}/lab/tree/{path.name}?token={token}")
-        page.wait_for_function(
-            "window.jupyterapp?.shell.currentWidget?.sessionContext?.session?.kernel?.status == 'idle'"
-        )
-        yield Lab(page, path)
+        expect.set_options(timeout=TIMEOUT_MS)
+        lab = Lab(page, path)
+        lab.wait_for_kernel()
+        yield lab
         browser.close()

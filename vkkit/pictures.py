@@ -13,6 +13,7 @@ _HOMES = {
     "tuning.difference": ["difference"],
     "tuning.explorer": ["Explorer"],
     "tuning.heatmap": ["Cells", "heatmap"],
+    "tuning.progress": ["NotebookBar"],
     "tuning.tables": ["report_html", "sweep_html"],
 }
 

@@ -62,10 +62,10 @@ def test_the_slider_in_jupyterlab(tmp_path):
     table = "table = [0] * 4, [10.0] * 4, [11.0, 12.0, 22.0, 9.0]"
     with jupyterlab(tmp_path, [f"import vkkit; {table}", "w = vkkit.class_stats(*table).explore(*table); w"]) as lab:
         lab.run_all()
-        picture = lab.output(1).locator("img")
+        picture = lab.output(1).locator(".vkkit-widget img")
         before = picture.get_attribute("src")
         readout = lab.output(1).locator(".widget-readout")
         readout.fill("0.5")
         readout.press("Enter")
-        lab.output(1).locator(f'img:not([src="{before}"])').wait_for()
+        lab.output(1).locator(f'.vkkit-widget img:not([src="{before}"])').wait_for()
         lab.run("assert w.outliers.mark.numpy().tolist() == [0, 0, 1, 0] and w.error is None")

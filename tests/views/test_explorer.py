@@ -5,7 +5,7 @@ from tuning.toys import X, doubler, made_up, product
 
 import vkkit
 from vkkit.tuning import tune
-from vkkit.views.literals import grid_text, parse_grid
+from vkkit.views.literals import grid_text, parse_grids
 
 pytest.importorskip("anywidget")
 
@@ -29,8 +29,8 @@ def test_the_menus_steer_the_cells():
     assert explorer.cells.values("time").tolist() == [[5, 10], [15, 30]]
     explorer.x.value = "b"
     assert explorer.cells.values("time").tolist() == [[5, 15], [10, 30]]
-    before, explorer.metric.value = explorer.picture.value, "copy"
-    assert explorer.picture.value != before
+    before, explorer.metric.value = explorer.image.value, "copy"
+    assert explorer.image.value != before
     assert explorer.figure.axes[0].images[0].get_array()[0, 0] == pytest.approx(100 * 8000 / 5 / 8e9)
     explorer.variant.value = "q"
     assert (explorer.cells.x, explorer.cells.y, explorer.fixed, explorer.error) == ("a", "d", {}, None)
@@ -61,7 +61,7 @@ def test_a_click_picks_a_cell_and_other_sweeps_are_a_menu_away():
     assert explorer.picked[0].median == 1
     heat, _, _ = explorer.figure.axes
     x, y = (heat.transData - explorer.figure.transFigure).transform((1.2, 0.7))
-    explorer.picture._handle_custom_msg({"x": x, "y": y}, [])
+    explorer._script._handle_custom_msg({"x": x, "y": y}, [])
     assert [result.config for result in explorer.picked] == product(variant=["p"], a=[2], b=[3], c=[1, 5])
     assert list(explorer.figure.axes[1].lines[-1].get_ydata()) == [6, 6, 6]
     explorer.source.value = 1
@@ -125,12 +125,12 @@ def test_each_start_makes_as_many_trials_again():
 def test_a_variants_own_grid_can_be_put_in_the_editor():
     explorer = vkkit.tune(vkkit.scan, X, space={"variant": ["lookback"], "items": [8]}).explore()
     explorer.preset.value = "blocks"
-    assert parse_grid(explorer.grid.value) == vkkit.scan.variants["blocks"]
+    assert parse_grids(explorer.grid.value) == [vkkit.scan.variants["blocks"]]
 
 
 def test_grids_survive_the_editor():
     grid = {"sort.groups": [1, -2, 0.5], "t": [(8, 8), None, True], "s": ["plain", "8", "a, b", "None", ""]}
-    assert parse_grid(grid_text(grid)) == grid
+    assert parse_grids(grid_text(grid)) == [grid]
 
 
 @pytest.mark.browser

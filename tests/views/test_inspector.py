@@ -48,9 +48,9 @@ def test_a_click_chooses_the_pixel(tmp_path):
     code = f"import vkkit\ninspector = vkkit.Mesh({CORNERS.tolist()}, {QUAD}).inspect((9, 9))\ninspector"
     with jupyterlab(tmp_path, [code]) as lab:
         lab.run_all()
-        picture = lab.output(0).locator("img.widget-image")
+        picture = lab.output(0).locator(".vkkit-widget img")
         lab.output(0).get_by_text("Row 4, column 4").wait_for()
-        lab.page.wait_for_function("document.querySelector('img.widget-image').naturalWidth > 0")
+        lab.page.wait_for_function("document.querySelector('.vkkit-widget img').naturalWidth > 0")
         box = picture.bounding_box()
         picture.click(position={"x": 0.09 * box["width"], "y": 0.08 * box["height"]})
         lab.output(0).get_by_text("Row 0, column 1: background").wait_for(timeout=20_000)

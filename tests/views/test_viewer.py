@@ -1,5 +1,4 @@
 import base64
-import gc
 import io
 
 import numpy as np
@@ -36,7 +35,7 @@ def test_it_shows_what_render_splats_draws(garden, viewer):
     assert np.abs(viewer.picture - 255 * expected.numpy().clip(0, 1)).max() <= 0.51
     assert viewer.picture.max() > 100
     assert "ms a frame" in viewer.status
-    still = viewer._repr_mimebundle_()[0]["image/png"]
+    still = viewer.still()
     assert np.array_equal(Image.open(io.BytesIO(still)), viewer.picture)
 
 
@@ -78,7 +77,6 @@ def test_an_error_in_a_callback_is_shown_and_the_page_is_answered(viewer, monkey
 
 def test_hiding_or_closing_frees_its_memory(garden, device, unguarded):
     def used():
-        gc.collect()
         vkkit.zeros(1).numpy()
         return device.memory().used
 

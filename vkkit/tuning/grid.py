@@ -28,6 +28,13 @@ def _value(key: str, value: Any) -> Any:
     return value
 
 
+def require_same_kind(stage: Stage, key: str, value: Any) -> None:
+    """Refuses a word where the stage's own values are all numbers or flags, as a slip in typing gives."""
+    examples = [one for axes in stage.search.grids.values() for one in axes.get(key, [])]
+    if isinstance(value, str) and examples and all(isinstance(one, int | float) for one in examples):
+        raise TypeError(f"{stage.name}: config '{key}' takes values such as {examples[0]}; got {value!r}.")
+
+
 def _allowed(where: Where, config: Config) -> bool:
     try:
         return bool(where(dict(config)))

@@ -39,6 +39,7 @@ class Sweep:
         self.size = int(header["size"])  # how many configs the grid has
         self.grid: list[Config] = [with_tuples(dict(config)) for config in header["grid"]]  # empty if it is very large
         self.request: Request | None = None  # the stage and its input, unless this was loaded from a file
+        self.configs = self.grid  # with a request, all of them, however many
         self._numbered: dict[int, Result] = {}
 
     def add(self, record: store.Record) -> bool:

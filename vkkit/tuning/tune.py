@@ -4,14 +4,18 @@ import datetime
 import math
 import numbers
 import os
+import sys
 import time
 import uuid
 import warnings
 from collections import deque
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from tqdm import tqdm
+
+from vkkit import pictures
 from vkkit.errors import DeviceLostError, OutOfMemoryError
 from vkkit.framework.space import Grid
 from vkkit.framework.stage import Stage
@@ -40,9 +44,9 @@ def _ignore(doing: str) -> None:
 class Tuner:
     """Fills in `sweep` when run. Setting `stopped`, from any thread, ends that after the round in flight."""
 
-    def __init__(self, request: Request, space: Grid | None, fixed: Mapping[str, Any] | None = None) -> None:
-        self._request, self.stopped = request, False
-        self._configs = grid.configs_of(request.stage, space, fixed, request.where)
+    def __init__(self, request: Request, configs: list[Config], fixed: Mapping[str, Any] | None = None) -> None:
+        self._request, self._configs, self.stopped = request, configs, False
+        self.resumed = False  # whether `sweep` has taken over all that was measured before
         self._stored = sweeps_in(request.path) if request.path and request.path.exists() else []
         for sweep in self._stored:
             request.learn(sweep.identity, sweep.results)
@@ -50,7 +54,7 @@ class Tuner:
         request.stage.resolve(self._workload.call, fixed)  # a mistyped key is the call's fault, not a candidate's
         self._samples = request.samples or timing.default_samples(self._workload.device)
         self.sweep = Sweep(self._header())
-        self.sweep.request = request
+        self.sweep.request, self.sweep.configs = request, configs
         self.total = min(len(self._configs), request.trials or len(self._configs))
         self._writer = store.Writer(request.path, self.sweep.records)
         self._numbers = {config_key(config): number for number, config in enumerate(self._configs)}
@@ -89,6 +93,23 @@ class Tuner:
             "grid": self._configs if len(self._configs) <= _LISTED else [],
         }
 
+    def refuse_bad_values(self, besides: Mapping[str, Sequence[Any]]) -> None:
+        """Raises for a value that is no setting of its key at all, which a sweep would only mark as failed."""
+        stage, seen = self._request.stage, {(key, repr(value)) for key in besides for value in besides[key]}
+        for config in self._configs:
+            new = {key: value for key, value in config.items() if (key, repr(value)) not in seen}
+            if not new:
+                continue
+            seen |= {(key, repr(value)) for key, value in new.items()}
+            stage.resolve(self._workload.call, config)
+            for key, value in new.items():
+                grid.require_same_kind(stage, key, value)
+            if any("." in key for key in new):  # only the nested stage can judge these, once it is called
+                candidate = Candidate(self._workload, config, run=False)
+                error, candidate.error = type(candidate.error), None
+                if error in (TypeError, ValueError):
+                    raise error(candidate.result.reason.removeprefix(f"{error.__name__}: "))
+
     def run(self, report: Callable[[str], None] = _ignore, further: bool = False) -> Sweep:
         """`report` hears what is being done, between candidates. With `further`, stored results cost no trials."""
         self._report, self._started = report, time.perf_counter()
@@ -113,10 +134,16 @@ class Tuner:
         """Takes over the stored results whose configs still issue the very same work."""
         for config in self._configs:
             earlier = self._request.known.get((self.sweep.identity, config_key(config)), [])
-            if earlier and not self.stopped:
-                self._report(f"looking up {config_text(config)}")
-                if found := _match(earlier, Candidate(self._workload, config, run=False).result):
-                    self._note(found)
+            if not earlier:
+                continue
+            self._report(f"looking up {config_text(config)}")
+            if self.stopped:
+                return
+            candidate = Candidate(self._workload, config, run=False)
+            candidate.error = None  # its traceback is a cycle, which would hold the input on the device
+            if found := _match(earlier, candidate.result):
+                self._note(found)
+        self.resumed = True
 
     def _explore(self) -> None:
         results = self.sweep.results
@@ -219,6 +246,10 @@ def _outcome(sweep: Sweep) -> tuple[Any, ...]:
     return sweep.identity, sweep.size, results
 
 
+def _in_notebook() -> bool:
+    return "IPython" in sys.modules and hasattr(sys.modules["IPython"].get_ipython(), "kernel")
+
+
 def tune(
     stage: Stage,
     /,
@@ -245,8 +276,6 @@ def tune(
     progress: whether to show a bar. By default, in a notebook or a terminal.
     arguments: the stage's keywords that are named like these.
     """
-    from tqdm.auto import tqdm  # looks for widgets, which is slow
-
     if not isinstance(stage, Stage):
         raise TypeError(f"tune takes a stage, such as vkkit.sort or a function under @vkkit.stage; got {stage!r}.")
     own = {"space": space, "where": where, "store": store, "budget": budget, "trials": trials, "samples": samples}
@@ -257,9 +286,11 @@ def tune(
     if not stage.checkable:
         warnings.warn(f"{stage.name} has no reference= or check=, so a wrong config could win.", stacklevel=2)
     path = None if store is None else Path(store).expanduser().resolve()
-    tuner = Tuner(Request(stage, args, keywords, where, path, budget, trials, samples, seed or 0), space, config)
+    request = Request(stage, args, keywords, where, path, budget, trials, samples, seed or 0)
+    tuner = Tuner(request, grid.configs_of(stage, space, config, where), config)
     hidden = None if progress is None else not progress
-    with tqdm(desc=stage.name, total=tuner.total, unit="config", leave=False, disable=hidden) as bar:
+    bar_type = pictures.NotebookBar if _in_notebook() else tqdm
+    with bar_type(desc=stage.name, total=tuner.total, unit="config", leave=False, disable=hidden) as bar:
 
         def report(doing: str) -> None:
             bar.set_postfix_str(doing, refresh=False)
@@ -272,5 +303,4 @@ def tune(
             stored = f", and in {store}" if store else ""
             error.add_note(f"The results so far are in sys.last_value.sweep{stored}.")
             raise
-        bar.total = bar.n  # a notebook's bar that closes short of its total stays behind, in red
     return tuner.sweep

@@ -5,6 +5,8 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from vkkit.tuning.results import Config, axes_of
+
 _VALUE = re.compile(r"""'[^']*'|"[^"]*"|\([^)]*\)|[^\s,;\[\]]+""")
 
 
@@ -27,11 +29,21 @@ def grid_text(grid: Mapping[str, Sequence[Any]]) -> str:
     return "\n".join(f"{name}: {', '.join(map(shown, values))}" for name, values in grid.items())
 
 
-def parse_grid(text: str) -> dict[str, list[Any]]:
-    grid: dict[str, list[Any]] = {}
+def configs_text(configs: Sequence[Config]) -> str:
+    """A grid for each variant, since one grid of all their values would have configs that none of them had."""
+    variants = dict.fromkeys(config.get("variant") for config in configs)
+    grids = [axes_of(config for config in configs if config.get("variant") == name) for name in variants]
+    return "\n\n".join(map(grid_text, grids))
+
+
+def parse_grids(text: str) -> list[dict[str, list[Any]]]:
+    """Each `variant` line after the first starts another grid."""
+    grids: list[dict[str, list[Any]]] = [{}]
     for line in filter(str.strip, text.splitlines()):
         match = re.fullmatch(r"\s*([\w.]+)\s*[:=](.*)", line)
-        if not match or match[1] in grid:
+        if match and match[1] == "variant" and "variant" in grids[-1]:
+            grids.append({})
+        if not match or match[1] in grids[-1]:
             raise ValueError(f"Give each axis one line, such as 'local_size: 64, 128'; got {line.strip()!r}.")
-        grid[match[1]] = [literal_or_text(value) for value in _VALUE.findall(match[2])]
-    return grid
+        grids[-1][match[1]] = [literal_or_text(value) for value in _VALUE.findall(match[2])]
+    return grids

@@ -1,45 +1,65 @@
-"""The base of every widget: controls above a picture that is drawn again when they change."""
+"""Controls above a picture that is drawn again when they change."""
 
 import html
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 import ipywidgets
+from matplotlib.axes import Axes
 
 from vkkit.views.style import png
+from vkkit.views.widget import Scripted, Widget, weakly
 
 # Matplotlib is not thread-safe, and JupyterLab runs widget callbacks beside the cells.
 drawing = threading.RLock()
 
 
-class Panel(ipywidgets.VBox):
-    """A subclass sets up its data, calls `super().__init__(controls)`, and defines `draw`.
+class _Script(Scripted):
+    _esm = Scripted.script(Path(__file__).with_suffix(".js"))
+
+
+class Panel(Widget, ipywidgets.VBox):
+    """A subclass sets up its data, calls `super().__init__(controls)`, and defines `draw`, and perhaps `clicked`.
 
     `figure` is what was drawn last. An error in a callback shows under the picture, and is kept in `error`.
+    `narrow` is true while the page has room for about five inches of figure, so that `draw` can stack its plots.
+    Any callback that a subclass adds must go through `weakly`.
     """
+
+    narrow = False
 
     def __init__(self, controls: Sequence[ipywidgets.Widget], below: Sequence[ipywidgets.Widget] = ()) -> None:
         self.controls = list(controls)
         self.error: Exception | None = None
         self.figure: Any = self.draw()  # the first time, an error belongs to the calling cell
-        self.image = ipywidgets.Image(value=png(self.figure), layout={"max_width": "100%", "align_self": "flex-start"})
-        self.message = ipywidgets.HTML()
-        row = ipywidgets.HBox(self.controls, layout={"flex_flow": "row wrap"})
-        super().__init__([row, self.image, self.message, *below])
+        self.image = ipywidgets.Image(value=png(self.figure), layout={"align_self": "flex-start"})
+        if type(self).clicked is not Panel.clicked:
+            self.image.add_class("vkkit-clickable")
+        self.message, self._script = ipywidgets.HTML(), _Script()
+        self._script.on_msg(weakly(self._receive))
+        super().__init__([self._script, side_by_side(*self.controls), self.image, self.message, *below])
         for control in self.controls:
             if control.has_trait("value"):
-                control.observe(self.refresh, "value")
+                control.observe(weakly(self.refresh), "value")
 
     def draw(self) -> Any:
         """A Figure or an image array, for the controls as they stand."""
         raise NotImplementedError
 
+    def clicked(self, axes: Axes, x: float, y: float) -> None:
+        """Called for a click inside one of the figure's axes, with the place in its data coordinates."""
+
     def refresh(self, change: object = None) -> None:
         with drawing, self.reporting():
             self.figure = self.draw()
             self.image.value = png(self.figure)
+            self.update_still()
+
+    def still(self) -> bytes:
+        return bytes(self.image.value)
 
     @contextmanager
     def reporting(self) -> Iterator[None]:
@@ -47,25 +67,32 @@ class Panel(ipywidgets.VBox):
         try:
             yield
         except Exception as error:
+            error.__traceback__ = error.__context__ = error.__cause__ = None  # their frames would keep this alive
             self.error = error
             text = html.escape(f"{type(error).__name__}: {error}")
-            self.message.value = f'<pre style="color: #D55E00; white-space: pre-wrap">{text}</pre>'
+            self.message.value = f'<pre class="vkkit-error">{text}</pre>'
         else:
             self.error, self.message.value = None, ""
 
-    def close(self) -> None:
-        """Open widgets are kept alive, with all that their callbacks hold. This lets go of the children too."""
-        waiting = list(getattr(self, "_trait_values", {}).get("children", ()))
-        while waiting:
-            child = waiting.pop()
-            waiting += getattr(child, "children", ())
-            child.close()
-        super().close()
+    def _receive(self, _script: object, message: dict[str, Any], _buffers: Any) -> None:
+        if "hidden" in message:
+            self.set_hidden(message["hidden"])
+        elif "x" in message:
+            self._click(message["x"], message["y"])
+        elif message["narrow"] != self.narrow:
+            self.narrow = message["narrow"]
+            self.refresh()
 
-    def _repr_mimebundle_(self, **options: Any) -> dict[str, Any]:
-        # The still picture is what a saved notebook shows where no kernel runs.
-        bundle = super()._repr_mimebundle_(**options) or {}
-        return {**bundle, "text/plain": f"<{type(self).__name__}>", "image/png": bytes(self.image.value)}
+    def _click(self, x: float, y: float) -> None:
+        with drawing:
+            point = self.figure.transFigure.transform((x, y))
+            if axes := next((one for one in self.figure.axes if one.contains_point(point)), None):
+                self.clicked(axes, *axes.transData.inverted().transform(point))
+
+
+def side_by_side(*parts: ipywidgets.Widget) -> Any:
+    """On as many lines as they need."""
+    return ipywidgets.HBox(parts, _dom_classes=["vkkit-row"])
 
 
 def slider(label: str, value: float, low: float, high: float, step: float = 1) -> Any:

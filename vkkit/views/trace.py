@@ -7,6 +7,7 @@ from vkkit.tuning.results import duration, time_unit
 from vkkit.views import buffers
 from vkkit.views.panel import Panel, choice, slider
 from vkkit.views.style import COLORS, Figure, figure, literal, timed_on
+from vkkit.views.widget import weakly
 
 
 def _require_steps(trace: Trace) -> None:
@@ -57,7 +58,7 @@ class TraceExplorer(Panel):
         self.step = slider("step", len(trace.steps) - 1, 0, len(trace.steps) - 1)
         self.buffer = choice("buffer", [])
         self._list_buffers()
-        self.step.observe(self._list_buffers, "value")
+        self.step.observe(weakly(self._list_buffers), "value")
         super().__init__([self.step, self.buffer])
 
     def _list_buffers(self, change: object = None) -> None:

@@ -1,34 +1,19 @@
 """A mesh's buffers side by side, with a camera to move and one pixel to look into."""
 
-from typing import Any
-
-import anywidget
 import ipywidgets
 import numpy as np
+from matplotlib.axes import Axes
 
 from vkkit.framework.trees import to_host
 from vkkit.runtime.execute.recording import record
 from vkkit.scene.camera import Camera, Up, bounding_sphere
 from vkkit.scene.meshes import Mesh
-from vkkit.views.panel import Panel, drawing, slider
+from vkkit.views.panel import Panel, slider
 from vkkit.views.scenes.shading import Buffers, mesh_buffers
 from vkkit.views.style import Figure, figure
 
 
-class _Clicks(anywidget.AnyWidget):
-    """Shows nothing. It sends each click on its panel's picture, as fractions of the width and height."""
-
-    _esm = """export default { render({ model, el }) {
-        const clicked = ({ target, offsetX, offsetY }) => {
-            if (target.matches("img") && target.parentElement.contains(el))
-                model.send([offsetX / target.clientWidth, offsetY / target.clientHeight]);
-        };
-        document.addEventListener("click", clicked);
-        return () => document.removeEventListener("click", clicked);
-    } }"""
-
-
-def buffers_figure(buffers: Buffers, pixel: tuple[int, int]) -> Figure:
+def buffers_figure(buffers: Buffers, pixel: tuple[int, int], narrow: bool) -> Figure:
     """The six pictures of buffers that are on the host, with a ring around (row, column)."""
     ids, weights, depth = (np.asarray(image) for image in buffers.raster[:3])
     hashed = ((ids[..., None] + 1) * [0.819173, 0.671044, 0.549700]) % 1  # neighbours get unlike colours
@@ -41,7 +26,9 @@ def buffers_figure(buffers: Buffers, pixel: tuple[int, int]) -> Figure:
         "UVs (u red, v green)" if uvs is not None else "UVs (the mesh has none)": uvs,
         "Shaded": np.asarray(buffers.picture),
     }
-    result, axes = figure(2, 3, size=(9.6, 0.9 + 5.4 * min(ids.shape[0] / ids.shape[1], 1.5)), sharex=True, sharey=True)
+    rows, columns, width, side = (3, 2, 5.2, 1.9) if narrow else (2, 3, 9.6, 2.7)
+    height = rows * (0.45 + side * min(ids.shape[0] / ids.shape[1], 1.5))
+    result, axes = figure(rows, columns, size=(width, height), sharex=True, sharey=True)
     for one, (title, picture) in zip(axes.flat, pictures.items(), strict=True):
         if picture is depth:
             shown = one.imshow(np.ma.masked_where(ids < 0, depth), cmap="viridis_r", interpolation="nearest")
@@ -95,9 +82,8 @@ class MeshInspector(Panel):
         )
         with record() as self._pipeline:
             self._on_device = mesh_buffers(self.mesh, self._camera.view_proj, size)
-        self._text, clicks = ipywidgets.HTML(), _Clicks()
-        clicks.on_msg(self._clicked)
-        super().__init__([self.azimuth, self.elevation, self.zoom, self.row, self.column], [self._text, clicks])
+        self._text = ipywidgets.HTML()
+        super().__init__([self.azimuth, self.elevation, self.zoom, self.row, self.column], [self._text])
 
     def _aimed(self) -> Camera:
         angles = self.azimuth.value, self.elevation.value
@@ -108,16 +94,13 @@ class MeshInspector(Panel):
         self._pipeline.run()
         self.buffers, pixel = to_host(self._on_device), (self.row.value, self.column.value)
         self.report = describe_pixel(self.mesh, self.buffers, pixel)
-        self._text.value = f'<pre style="line-height: 1.4">{self.report}</pre>'
-        return buffers_figure(self.buffers, pixel)
+        heading, _, table = self.report.partition("\n")
+        self._text.value = f"{heading}<pre>{table}</pre>"
+        return buffers_figure(self.buffers, pixel, self.narrow)
 
-    def _clicked(self, widget: Any, fractions: list[float], buffers: Any) -> None:
-        with drawing:
-            point = self.figure.transFigure.transform((fractions[0], 1 - fractions[1]))
-            for axes in self.figure.axes[:6]:
-                if axes.contains_point(point):
-                    column, row = axes.transData.inverted().transform(point)
-                    self.column.value, self.row.value = round(column), round(row)
+    def clicked(self, axes: Axes, x: float, y: float) -> None:
+        if axes in self.figure.axes[:6]:  # the seventh is the colour bar
+            self.column.value, self.row.value = round(x), round(y)
 
-    def _repr_mimebundle_(self, **options: Any) -> dict[str, Any]:
-        return {**super()._repr_mimebundle_(**options), "text/plain": self.report}
+    def __repr__(self) -> str:
+        return self.report

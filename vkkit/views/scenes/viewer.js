@@ -3,12 +3,13 @@
 
 const ARROWS = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1] };
 const ZOOM_KEYS = { "+": -200, "=": -200, "-": 200 };
+const SETTLED_MS = 200;
 
 function render({ model, el }) {
   el.classList.add("vkkit-viewer");
   el.innerHTML = `
     <img tabindex="0" draggable="false" alt="The scene. Arrow keys turn it; plus and minus zoom."
-         style="display: block; max-width: 100%; cursor: grab; touch-action: none; user-select: none">
+         style="cursor: grab; touch-action: none; user-select: none">
     <div style="display: flex; flex-wrap: wrap; gap: 0 1em; align-items: baseline; margin-top: 4px">
       <label>Up <select></select></label><output></output>
     </div>
@@ -18,9 +19,11 @@ function render({ model, el }) {
 
   let gestures = null;
   let waiting = false;
+  let settling = null;
 
   function request() {
     if (waiting || !gestures) return;
+    clearTimeout(settling);
     model.send(gestures);
     [gestures, waiting] = [null, true];
   }
@@ -55,8 +58,8 @@ function render({ model, el }) {
     event.preventDefault();
     gesture({ wheel: event.deltaY * (event.deltaMode === WheelEvent.DOM_DELTA_PIXEL ? 1 : 30) });
   };
-  image.dataset.lmSuppressShortcuts = "true"; // or JupyterLab takes the arrow keys
   image.onkeydown = (event) => {
+    if (isForNotebook(event)) return;
     if (event.key in ARROWS) drag(...ARROWS[event.key].map((step) => step / 20), event.shiftKey);
     else if (event.key in ZOOM_KEYS) gesture({ wheel: ZOOM_KEYS[event.key] });
     else return;
@@ -79,14 +82,16 @@ function render({ model, el }) {
   model.on("change:_axis", showStatus);
   model.on("msg:custom", () => {
     waiting = false;
+    settling = setTimeout(() => model.send({ settled: true }), SETTLED_MS);
     request();
   });
   showFrame();
   showStatus();
 
+  const leave = attend(model, el);
   return () => {
     URL.revokeObjectURL(image.src);
-    model.send({ hidden: true });
+    leave();
   };
 }
 

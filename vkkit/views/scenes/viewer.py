@@ -9,7 +9,6 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-import anywidget
 import numpy as np
 import PIL.Image
 import traitlets
@@ -21,8 +20,10 @@ from vkkit.scene.camera import AXES, Camera, Up, bounding_sphere
 from vkkit.scene.meshes import Mesh
 from vkkit.scene.splats import Splats
 from vkkit.stages.splats.render_splats import render_splats
+from vkkit.tuning.results import device_label
 from vkkit.views.scenes.shading import mesh_buffers
 from vkkit.views.style import png
+from vkkit.views.widget import Scripted, Widget, weakly
 
 _DEGREES_PER_HEIGHT = 180
 _WHEEL_PER_DOUBLING = 500  # pixels; a notch is about 100
@@ -61,10 +62,10 @@ class _Renderer:
         return self._pixels.numpy()[..., None].view(np.uint8)[..., :3]
 
 
-class Viewer(anywidget.AnyWidget):
+class Viewer(Widget, Scripted):
     """See `view`. `camera` and `picture` ([H, W, 3] uint8) are those of the latest frame, and `frames` counts them."""
 
-    _esm = (Path(__file__).parent / "viewer.js").read_text("utf-8")
+    _esm = Scripted.script(Path(__file__).with_suffix(".js"))
     _axes = traitlets.List(list(AXES)).tag(sync=True)
     _axis = traitlets.Unicode().tag(sync=True)
     _jpeg = traitlets.Bytes().tag(sync=True)
@@ -83,10 +84,14 @@ class Viewer(anywidget.AnyWidget):
         self.frames = 0
         shown = self._draw(self._home)  # before the widget exists, so that an error leaves none open
         super().__init__(**shown)
-        self.on_msg(self._receive)
+        self.on_msg(weakly(self._receive))
 
     def move(self, **pose: Any) -> None:
         """Draws a frame with another `azimuth`, `elevation`, `zoom`, `up` or `target`."""
+        self._show(**pose)
+        self.update_still()
+
+    def _show(self, **pose: Any) -> None:
         with self._lock, self.hold_sync():
             for name, value in self._draw(replace(self._pose, **pose)).items():
                 setattr(self, name, value)
@@ -107,16 +112,21 @@ class Viewer(anywidget.AnyWidget):
         return {
             "_jpeg": jpeg.getvalue(),
             "_axis": pose.up.lower().rjust(2, "+") if isinstance(pose.up, str) else "",
-            "status": f"{seconds * 1e3:.1f} ms a frame on {device.name}" + " (a software device)" * device.software,
+            "status": f"{seconds * 1e3:.1f} ms a frame on {device_label(device.name, device.software)}",
         }
 
-    def _receive(self, _widget: Any, gestures: dict[str, Any], _buffers: Any) -> None:
+    def _receive(self, _widget: Any, message: dict[str, Any], _buffers: Any) -> None:
+        if "hidden" in message:
+            self.set_hidden(message["hidden"])
+        elif "settled" in message:  # a PNG of every frame would slow a drag
+            self.update_still()
+        else:
+            self._follow(message)
+
+    def _follow(self, gestures: dict[str, Any]) -> None:
         with self._lock:
-            if gestures.get("hidden"):  # its cell was cleared or run again, but the widget lives on
-                self._renderer = None
-                return
             try:
-                self.move(**vars(self._after(**gestures)))
+                self._show(**vars(self._after(**gestures)))
             except Exception as error:  # from a callback it would go to a log that nobody reads
                 self.status = f"{type(error).__name__}: {error}"
             finally:
@@ -137,15 +147,17 @@ class Viewer(anywidget.AnyWidget):
             up=rest.get("up", self._pose.up),
         )
 
+    def still(self) -> bytes:
+        return png(self.picture)
+
+    def rest(self) -> None:
+        with self._lock:
+            self._renderer = None
+
     def close(self) -> None:
-        """Takes it off the page, and lets go of the scene on both the host and the device."""
+        """Lets go of the scene too, on both the host and the device."""
         self._scene = self._renderer = None
         super().close()
-
-    def _repr_mimebundle_(self, **options: Any) -> Any:
-        # The still picture is what a saved notebook shows where no kernel runs.
-        data, metadata = super()._repr_mimebundle_(**options) or ({}, {})
-        return {**data, "text/plain": "<Viewer>", "image/png": png(self.picture)}, metadata
 
 
 def view(

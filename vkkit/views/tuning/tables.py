@@ -13,12 +13,15 @@ _ROWS = 5  # of the fastest results, and of those that are not ok
 
 
 def text_html(text: str) -> str:
-    return f'<div style="white-space: pre-wrap; line-height: 1.5">{escape(text)}</div>'
+    return f'<div style="white-space: pre-wrap; overflow-wrap: anywhere; line-height: 1.5">{escape(text)}</div>'
 
 
 def _row(tag: str, cells: Iterable[Any]) -> str:
-    style = "text-align: left; padding: 0.2em 0.7em; white-space: pre-wrap; line-height: 1.4"
-    return f"<tr>{''.join(f'<{tag} style={style!r}>{escape(str(cell))}</{tag}>' for cell in cells)}</tr>"
+    """Only the last cell, which holds a remark, may wrap."""
+    *figures, remark = (escape(str(cell)) for cell in cells)
+    start = f'<{tag} style="text-align: left; padding: 0.2em 0.7em; line-height: 1.4; white-space: '
+    whole = "".join(f'{start}nowrap">{text}</{tag}>' for text in figures)
+    return f'<tr>{whole}{start}pre-wrap; min-width: 12em">{remark}</{tag}></tr>'
 
 
 def results_html(sweep: Sweep, results: Sequence[Result]) -> str:
@@ -39,7 +42,7 @@ def results_html(sweep: Sweep, results: Sequence[Result]) -> str:
             figures = [duration(one.median), duration(one.spread), len(one.times), note]
         rows.append(_row("td", [*(one.config.get(name, "") for name in axes), *figures]))
     head = _row("th", [*axes, "median", "spread", "samples", ""])
-    more = text_html(f"and {len(results) - len(shown):,} more") * (len(results) > len(shown))
+    more = text_html(f"and {len(results) - len(shown):,} more") if len(results) > len(shown) else ""
     return f"<table><thead>{head}</thead><tbody>{''.join(rows)}</tbody></table>{more}" if rows else ""
 
 
