@@ -1,3 +1,5 @@
+import copy
+
 import numpy as np
 import pytest
 from helpers import FLOATS, INTEGERS, random_bits, with_device_length
@@ -124,3 +126,21 @@ def test_both_ways_to_copy(rng, nbytes):
     copy_in_shader(source, target)
     assert np.array_equal(target, data)
     assert np.array_equal(source.copy(), data)
+
+
+@pytest.mark.parametrize("duplicate", [copy.copy, copy.deepcopy])
+def test_a_copy_has_memory_of_its_own(duplicate):
+    x = vkkit.array([1, 2, 3]).with_count(vkkit.array(np.uint32(2)))
+    y = duplicate(x)
+    x.with_count(None).write([7, 8, 9])
+    x.count.write(1)
+    assert y.numpy().tolist() == [1, 2]
+
+
+def test_views_of_one_array_still_share_after_a_deep_copy():
+    camera, other = vkkit.Camera.look_at((0, 0, -1)), vkkit.Camera.look_at((3, 0, 0))
+    original = camera.to_device()
+    duplicate = copy.deepcopy(original)
+    duplicate.write(other)
+    assert np.array_equal(duplicate.view_proj, other.view_proj)
+    assert np.array_equal(original.view_proj, camera.view_proj)

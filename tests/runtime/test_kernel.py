@@ -246,3 +246,14 @@ def test_checked_mode_survives_a_wild_index(device):
     result = vkkit.empty(1)
     one_thread("layout(push_constant) uniform P { uint far; };", body, checked=True)(result=result, far=2**27, groups=1)
     assert result.item() == 5
+
+
+def test_a_device_without_push_descriptors(device, monkeypatch):
+    monkeypatch.setattr(device, "features", device.features - {"VK_KHR_push_descriptor"})
+    add = vkkit.kernel("layout(binding = 3) buffer X { uint x[]; }; void main() { x[0] += 1u; }")
+    x, y = vkkit.zeros(1, np.uint32), vkkit.zeros(1, np.uint32)
+    with vkkit.record():
+        for _ in range(200):  # more than one pool holds
+            add(x=x, groups=1)
+    add(x=y, groups=1)
+    assert (x.item(), y.item()) == (200, 1)

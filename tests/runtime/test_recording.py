@@ -1,3 +1,4 @@
+import contextlib
 import gc
 
 import numpy as np
@@ -182,3 +183,92 @@ def test_a_trace_names_times_and_keeps_each_step(add):
     assert [(step.name, step.stage) for step in outer.steps] == [("add", "")] * 4 + [("scan/scan", "scan")]
     assert all(step.time > 0 and not step.buffers for step in outer.steps)
     assert "scan/scan" in repr(outer)
+
+
+@pytest.mark.parametrize("changed", [False, True])
+def test_a_write_to_the_block_s_zeros_is_kept(add, changed):
+    with vkkit.record() as pipeline:
+        x = vkkit.zeros(2, np.uint32)
+        if changed:
+            add(words(10, 10), x)
+        sums = vkkit.scan(x)
+    for start in [1, 2], [5, 0]:
+        x.write(start)
+        pipeline.run()
+        pipeline.run()
+        assert sums.numpy().tolist() == np.cumsum(np.add(start, 10 if changed else 0)).tolist()
+
+
+def test_a_write_to_a_stage_s_output_does_not_reach_the_next_run():
+    with vkkit.record() as pipeline:
+        counts = vkkit.histogram(words(0, 1, 1), 2, (0, 2)).counts
+    counts.write([100, 100])
+    pipeline.run()
+    assert counts.numpy().tolist() == [1, 2]
+
+
+@pytest.mark.parametrize("make", [lambda: words(0), lambda: vkkit.zeros(1, np.uint32)], ids=["array", "zeros"])
+@pytest.mark.parametrize("inner_changes_it", [False, True])
+def test_what_a_nested_recording_made_starts_afresh(add, make, inner_changes_it):
+    with vkkit.record() as outer:
+        with vkkit.record():
+            x = make()
+            add(*((words(10), x) if inner_changes_it else (x, words(0))))
+        add(words(1), x)
+    added = 11 if inner_changes_it else 1
+    outer.run()
+    assert x.item() == added
+    x.write([100])
+    outer.run()
+    outer.run()
+    assert x.item() == 100 + added
+
+
+def overflowing(add, total, needed):
+    """Adds to `total` before and after work that needs more than its first room of 8."""
+    one, room = words(1), vkkit.empty(1, np.uint32)
+    add(one, total)
+    with_scratch(lambda capacity: room.write([capacity]) or needed, 8)
+    add(room, total)
+    return total
+
+
+@pytest.mark.parametrize("traced", [False, True])
+@pytest.mark.parametrize("way", ["function", "stage", "recording", "nested", "check"])
+def test_an_overflow_repeats_no_visible_effect(add, way, traced):
+    total, needed = words(0), words(80)
+    stage = vkkit.stage(reference=lambda total: total + 101)(lambda total, *, config: overflowing(add, total, needed))
+    with vkkit.trace() if traced else contextlib.nullcontext() as trace:
+        if way == "check":
+            assert vkkit.check(stage, total)
+            return
+        with contextlib.ExitStack() as blocks:
+            for _ in range({"recording": 1, "nested": 2}.get(way, 0)):
+                blocks.enter_context(vkkit.record())
+            stage(total) if way == "stage" else overflowing(add, total, needed)
+    assert total.item() == 101
+    assert not traced or [step.name for step in trace.steps] == ["add", "copy", "copy", "add"]
+
+
+def test_a_replay_that_overflows_repeats_no_visible_effect(add):
+    total, needed = words(0), words(1)
+    with vkkit.record() as inner:
+        overflowing(add, total, needed)
+    with vkkit.record() as twice:
+        inner.run()
+        inner.run()
+    total.write([0])
+    needed.write([80])
+    twice.run()
+    assert total.item() == 202
+
+
+def test_work_that_could_not_be_repeated_is_refused(add):
+    total, needed = words(0), words(1)
+    with pytest.raises(ValueError, match="both reads and writes 'b' of add"):
+        with_scratch(lambda capacity: add(needed, total) or needed, 8)
+    with pytest.raises(ValueError, match="scratch of its own"):
+        with_scratch(lambda capacity: with_scratch(lambda _: needed, 8) or needed, 8)
+    with pytest.raises(TypeError, match="one uint32 or uint64"):
+        with_scratch(lambda capacity: 3, 8)
+    assert total.item() == 0

@@ -271,3 +271,14 @@ def test_splats_are_framed_by_their_means_and_are_no_array(rng):
     assert np.array_equal(vkkit.Camera.frame(splats).view_proj, vkkit.Camera.frame(splats.means).view_proj)
     with pytest.raises(TypeError):
         np.asarray(splats)
+
+
+def test_a_field_can_be_changed_in_place_but_not_replaced(rng):
+    splats, mesh = scene(rng), vkkit.Mesh(np.zeros((3, 3)), np.uint32([[0, 1, 2]]))
+    means = splats.means.copy()
+    splats.means += 1
+    mesh.vertices -= 2
+    assert np.array_equal(splats.means, means + 1)
+    assert (mesh.vertices == -2).all()
+    with pytest.raises(AttributeError, match="cannot assign"):
+        splats.means = means

@@ -27,7 +27,7 @@ def same_length(
             if known.device_count is None and known.capacity > rest.capacity:
                 shapes = f"{_shape(first)} and {_shape(other)}"
                 raise ValueError(f"{what}: {first_name} and {name} differ in length, with the shapes {shapes}.")
-        if other.capacity == capacity and _storage(other.device_count) is _storage(count):
+        if other.capacity == first.capacity and _storage(other.device_count) is _storage(first.device_count):
             continue
         error = fault_flag(ValueError, f"{problem}. Compact them with the same mask.")
         longer = shorter = error
@@ -37,9 +37,10 @@ def same_length(
             shorter = longer if warn_if == "unequal" else error
         least = empty((), np.uint32)
         shader("runtime/lengths")(
-            first=count,
+            first=first.device_count,
             second=other.device_count,
-            capacities=[capacity, other.capacity],
+            so_far=count,
+            capacities=[first.capacity, other.capacity, capacity],
             least=least,
             longer=longer,
             shorter=shorter,

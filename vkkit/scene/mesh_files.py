@@ -67,7 +67,8 @@ def _plain_obj(text: str) -> str:
             forms.add(_form(values[0]))
         else:
             seen[key] += 1
-            values += ["0"] * (len(values) == 1)
+            if len(values) == 1:
+                values.append("0")
         lines.append(" ".join([key, *values]))
     if len(forms) > 1:  # Faces without UVs get a spare one. Normals are kept if all faces have them.
         with_uvs, with_normals = any(uv for uv, _ in forms), all(normal for _, normal in forms)
@@ -78,7 +79,8 @@ def _plain_obj(text: str) -> str:
             return f"{vertex}/{uv or spare}/{normal * with_normals}".rstrip("/")
 
         lines = [" ".join(["f", *map(whole, line.split()[1:])]) if line[0] == "f" else line for line in lines]
-        lines += ["vt 0 0"] * with_uvs
+        if with_uvs:
+            lines.append("vt 0 0")
     return "\n".join(lines)
 
 

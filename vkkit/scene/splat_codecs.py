@@ -85,7 +85,7 @@ def read_compressed_ply(ply: Ply) -> Splats:
         raise ValueError(f"its {rest} f_rest properties are not whole bands of harmonics (0, 9, 24 or 45).")
     layout = {"chunk": ("float", "<f4", _BOUNDS), "vertex": ("uint", "<u4", _PACKED)}
     layout |= {"sh": ("uchar", "u1", [f"f_rest_{i}" for i in range(rest)])} if rest else {}
-    # Older files do not bound their colours.
+    # Older files do not limit their colours.
     defaults = {name: float(name.startswith("max")) for name in _BOUNDS[12:]}
     header, tables = ["ply", "format binary_little_endian 1.0"], []
     for element, (kind, dtype, names) in layout.items():

@@ -10,7 +10,7 @@ from vkkit.tuning.results import Config
 from vkkit.tuning.sweep import Sweep
 
 _RANDOM_START = 8
-_BATCH = 4
+_PICKS_AT_ONCE = 4
 _MAX_OBSERVED, _MAX_POOL = 256, 8192  # keep a step under a tenth of a second
 _LENGTHS = (0.4, 0.8, 1.6)  # how far along an axis, from 0 to 1, a result still says something
 _NOISE = 0.02
@@ -55,7 +55,7 @@ class Search:
         times = np.array(list(seen.values()))
         good = times > 0
         if len(seen) < _RANDOM_START or good.sum() < 2 or not len(pool):
-            return list(map(int, pool[:_BATCH]))
+            return list(map(int, pool[:_PICKS_AT_ONCE]))
         speeds = np.where(good, times[good].min() / np.where(good, times, 1), 0)  # bounded, however slow the worst is
         kept = np.argsort(-speeds, kind="stable")[:_MAX_OBSERVED]
         points = self._points[np.array(list(seen))[kept]]
@@ -70,11 +70,11 @@ class Search:
         explained = np.linalg.solve(factor, _covariance(points, candidates, length))
         mean = np.linalg.solve(factor, scores) @ explained
         chosen = []
-        for _ in range(min(_BATCH, len(pool))):
+        for _ in range(min(_PICKS_AT_ONCE, len(pool))):
             variance = np.maximum(1 - (explained**2).sum(0), 0)
             pick = int(np.argmax(mean + _OPTIMISM * np.sqrt(variance)))
             chosen.append(int(pool[pick]))
-            # Count the pick as observed, so that the rest of the batch looks elsewhere.
+            # Count the pick as observed, so that the other picks look elsewhere.
             shared = _covariance(candidates[[pick]], candidates, length)[0] - explained[:, pick] @ explained
             explained = np.vstack([explained, shared / np.sqrt(variance[pick] + _NOISE)])
             mean[pick] = -np.inf

@@ -1,3 +1,4 @@
+import contextlib
 import json
 from dataclasses import replace
 
@@ -258,3 +259,22 @@ def test_captures_match_another_renderer(samples, picture, scene, least):
     frame = render_splats(vkkit.load_splats(samples / "splats" / scene), Camera(**lens))
     expected = np.asarray(Image.open(samples / f"renders/{picture}.webp").convert("RGB")) / 255
     assert psnr(frame.color.numpy(), expected) > least
+
+
+@pytest.mark.parametrize("recorded", [False, True])
+def test_work_after_an_overflow_is_done_once(rng, recorded):
+    add = vkkit.kernel("""layout(binding = 0) buffer X { float x[]; };
+        layout(binding = 1) readonly buffer Y { float y[]; };
+        void main() { x[gl_WorkGroupID.x] += y[gl_WorkGroupID.x]; }""")
+    n = 100  # each on all 16 tiles, which is more than the first guess
+    splats = Splats(rng.normal(size=(n, 3)), np.full((n, 3), 9), np.ones((n, 4)), rng.random(n), np.ones((n, 1, 3)))
+    camera, total = Camera.frame(splats, width=128, height=128), vkkit.zeros((128, 128))
+
+    @vkkit.stage()
+    def accumulate(*, config):
+        add(x=total, y=render_splats(splats, camera).depth, groups=total.size)
+        add(x=total, y=np.ones(total.size, np.float32), groups=total.size)
+
+    with vkkit.record() if recorded else contextlib.nullcontext():
+        accumulate()
+    assert np.array_equal(total, render_splats(splats, camera).depth.numpy() + 1)

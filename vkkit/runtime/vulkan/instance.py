@@ -1,5 +1,6 @@
 """The process's Vulkan instance, and the validation layer's messages."""
 
+import ctypes
 import functools
 import os
 import sys
@@ -81,6 +82,17 @@ def _listen(handle: Handle) -> None:
     vk.check(create(handle, info, NULL, ffi.new("VkDebugUtilsMessengerEXT*")), "Listening to the validation layer")
 
 
+def _skip_exit_handlers() -> None:
+    """For a forked child: the C exit handlers of a layer or a driver may wait for threads that only the parent has.
+
+    Handlers run latest first, after Python has finished. These two flush C's files, and end with the right status.
+    """
+    libc = ctypes.CDLL(None)
+    if hasattr(libc, "on_exit"):  # glibc
+        libc.on_exit(libc._exit, None)
+        libc["__cxa_atexit"](libc.fflush, None, None)
+
+
 @functools.cache
 def instance() -> Handle:
     _show_environment_to_loader()
@@ -106,6 +118,8 @@ def instance() -> Handle:
     if result == lib.VK_ERROR_INCOMPATIBLE_DRIVER:
         raise DeviceError(_NO_DRIVER)
     vk.check(result, "Starting Vulkan")
+    if sys.platform == "linux":
+        os.register_at_fork(after_in_child=_skip_exit_handlers)
     if validate:
         _listen(handle[0])
     return handle[0]

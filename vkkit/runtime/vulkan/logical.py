@@ -15,6 +15,15 @@ _VENDORS = {0x10DE: "nvidia", 0x1002: "amd", 0x8086: "intel", 0x106B: "apple", 0
 _SUBGROUP_OPERATIONS = 0b111111  # basic, vote, arithmetic, ballot, shuffle, relative shuffle
 
 
+class _Owned(weakref.ref):
+    """A Vulkan object, as a weak reference to its owner. Its callback runs no Python, which would swallow a Ctrl-C."""
+
+    __slots__ = ("handle", "kind")
+    __hash__, __eq__ = object.__hash__, object.__eq__  # an owner has several
+    handle: Handle
+    kind: str
+
+
 class _Forked:
     """Takes the place of a device's lock in a forked child, where the driver's threads are gone."""
 
@@ -46,7 +55,8 @@ class LogicalDevice:
         self.handle: Handle = None
         self.lost = False
         self.objects: Counter[str] = Counter()
-        self.abandoned: deque[tuple[str, Handle]] = deque()  # objects whose owner is gone; the queue destroys them
+        self.owned: set[_Owned] = set()
+        self.abandoned: deque[_Owned] = deque()  # those whose owner is gone; the queue destroys them
         if hasattr(os, "register_at_fork"):
             os.register_at_fork(after_in_child=self._after_fork)
 
@@ -82,7 +92,9 @@ class LogicalDevice:
         with self.lock:
             self.objects[kind] += 1
         if owner is not None:
-            weakref.finalize(owner, lambda: self.abandoned.append((kind, handle))).atexit = False
+            owned = _Owned(owner, self.abandoned.append)
+            owned.kind, owned.handle = kind, handle
+            self.owned.add(owned)
         instance.raise_messages()
         return handle
 

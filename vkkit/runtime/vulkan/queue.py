@@ -153,7 +153,9 @@ class Queue:
     def collect(self) -> None:
         """Destroys the abandoned objects that no unfinished work can be using."""
         while self.device.abandoned:
-            self._doomed.append((self.latest, *self.device.abandoned.popleft()))
+            owned = self.device.abandoned.popleft()
+            self.device.owned.discard(owned)
+            self._doomed.append((self.latest, owned.kind, owned.handle))
         while self._doomed and self.done(self._doomed[0][0]):
             self.device.destroy(*self._doomed.popleft()[1:])
 

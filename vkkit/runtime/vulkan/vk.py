@@ -20,7 +20,8 @@ Handle = Any  # cffi data has no static type
 NULL = ffi.NULL
 API_VERSION = 1 << 22 | 3 << 12
 
-_pointees: weakref.WeakKeyDictionary[Handle, list[Handle]] = weakref.WeakKeyDictionary()
+# Not a WeakKeyDictionary: its callback is Python code, which would swallow a Ctrl-C.
+_pointees: dict[weakref.ref[Handle], list[Handle]] = {}
 _STRUCTURE_TYPES = {
     "vk" + name.removeprefix("VK_STRUCTURE_TYPE_").replace("_", "").lower(): value
     for name, value in ffi.typeof("VkStructureType").relements.items()
@@ -43,7 +44,7 @@ def new(struct: str, **fields: Any) -> Handle:
     """
     types = field_types(struct)
     pointer = ffi.new(struct + "*")
-    kept = _pointees[pointer] = []
+    kept = _pointees[weakref.ref(pointer, _pointees.pop)] = []
     if "sType" in types:
         pointer.sType = structure_type(struct)
     for name, value in fields.items():
