@@ -43,6 +43,11 @@ const uint SILENT = 0u, OWN_TOTAL = 1u, RUNNING_TOTAL = 2u;
 shared uint claimed_tile;
 shared VALUE carry_in;
 
+#ifdef WATCHED
+// In subgroup 0, after look_back(): how many earlier tiles went into the carry, and how many of them it summed itself.
+uint tiles_seen = 0u, tiles_redone = 0u;
+#endif
+
 uint claim_tile(State state) {
     if (!ticket) return group_index();
     if (gl_LocalInvocationIndex == 0u) claimed_tile = atomicAdd(state.at[0], 1u);
@@ -85,6 +90,10 @@ VALUE subgroup_look_back(State state, uint tile) {
         bool needed = subgroupBallotExclusiveBitCount(finished) == 0u;
         uvec4 missing = subgroupBallot(needed && status == SILENT);
         if (missing != uvec4(0u) && ++tries < polls) continue;
+#ifdef WATCHED
+        tiles_seen += subgroupBallotBitCount(subgroupBallot(needed && lane < end));
+        tiles_redone += subgroupBallotBitCount(missing);
+#endif
 
         while (missing != uvec4(0u)) {
             uint silent_lane = subgroupBallotFindLSB(missing);

@@ -2,6 +2,10 @@
 // Keys from `least` to `greatest` are counted. Float arithmetic places a key to within `margin` of a bin, which
 // the host has worked out; only if that leaves a choice do the exact bounds decide.
 // With `copies`, a workgroup counts in shared memory first; lanes use different copies so as not to collide.
+// PRIVATE_TABLES: each thread has a copy to itself, and needs no atomics. Assumes `copies` equal to local_size.
+// CLAMPS: an estimate stays between the middles of the outer bins. Assumes a `margin` that was worked out so.
+// NEVER_UNSURE: the host has found that every estimate is right, so the search is left out.
+// WATCHED: also out, `tables`, with a row for what each workgroup added. Assumes `copies` of at least 1.
 #version 460
 #include "lib/order.glsl"
 
@@ -13,11 +17,17 @@ layout(constant_id = 3) const bool estimates = true; // if not, `margin` covers 
 READS(Quads, UVEC4(KEY_BITS), KEY_BITS / 2);
 READS(Firsts, uint64_t, 8);
 UPDATES(Counts, uint, 4);
+#ifdef WATCHED
+WRITES(Tables, uint, 4);
+#endif
 
 layout(push_constant) uniform Arguments {
     Quads x;
     Firsts firsts;
     Counts counts;
+#ifdef WATCHED
+    Tables tables;
+#endif
     Count count;
     Key least;
     Key greatest;
@@ -83,14 +93,26 @@ void count_quad(UVEC4(KEY_BITS) quad, uint live) {
         Key key = Key(quad[i]);
         inside[i] = i < live && ordered(key) - least <= greatest - least;
         places[i] = estimates ? height(key) * scale + (offset - 0.5) : 0.0;
+#ifdef CLAMPS
+        places[i] = clamp(places[i], float(first_bin), float(last_bin));
+#endif
         precise float rounded = places[i] + ROUNDER, off_centre = places[i] - (rounded - ROUNDER);
         found[i] = floatBitsToUint(rounded) - floatBitsToUint(ROUNDER);
         unsure[i] = inside[i] && abs(off_centre) >= 0.5 - margin;
     }
+#ifndef NEVER_UNSURE
     if (any(unsure)) {
         [[unroll]] for (uint i = 0u; i < 4u; i++) if (unsure[i]) found[i] = search(Key(quad[i]), places[i]);
     }
+#endif
+#ifdef PRIVATE_TABLES
+    // On a CPU, adding zero is quicker than a branch.
+    [[unroll]] for (uint i = 0u; i < 4u; i++) {
+        counters[(inside[i] ? found[i] : 0u) * copies + gl_LocalInvocationID.x] += uint(inside[i]);
+    }
+#else
     [[unroll]] for (uint i = 0u; i < 4u; i++) if (inside[i]) add_to(found[i]);
+#endif
 }
 
 void main() {
@@ -116,6 +138,9 @@ void main() {
             for (uint copy = 0u; copy < copies; copy++)
                 total += counters[bin * copies + (copy + bin) % max(copies, 1u)];
             if (total > 0u) atomicAdd(counts.at[bin], total);
+#ifdef WATCHED
+            tables.at[gl_WorkGroupID.x * bins + bin] = total;
+#endif
         }
     }
 }

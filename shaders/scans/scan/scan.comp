@@ -1,6 +1,7 @@
 // In: x. Out: its running total, inclusive or exclusive. One workgroup scans a tile of local_size * items elements.
 // What precedes a tile comes from looking back through `state`, or from `carries`; a lone tile has neither.
 // Assumes whole subgroups, items a multiple of 4, and an operator that commutes.
+// WATCHED: also out, for each tile, its total and its carry in `tile_values`, and its look back in `tile_looks`.
 #version 460
 layout(local_size_x_id = 0) in;
 layout(constant_id = 1) const uint items = 16u;
@@ -14,12 +15,19 @@ layout(constant_id = 4) const bool has_carries = false;
 WRITES(Output, OUTPUT, BITS / 8);
 WRITES(OutputRuns, OUTPUT_RUN, 16);
 READS(Carries, OUTPUT, BITS / 8);
+#ifdef WATCHED
+WRITES(Looks, uvec2, 8);
+#endif
 
 layout(push_constant) uniform Arguments {
     Input x;
     Output result;
     State state;
     Carries carries;
+#ifdef WATCHED
+    Output tile_values;
+    Looks tile_looks;
+#endif
     Count count;
     uint capacity;
 };
@@ -68,6 +76,13 @@ void main() {
     VALUE carry = IDENTITY;
     if (looks_back) carry = look_back(state, tile, total);
     if (has_carries) carry = lift(carries.at[min(tile, (capacity - 1u) / TILE)]);
+#ifdef WATCHED
+    if (local_index() == 0u) {
+        tile_values.at[2u * tile] = lower(total);
+        tile_values.at[2u * tile + 1u] = lower(carry);
+        tile_looks.at[tile] = uvec2(tiles_seen, tiles_redone);
+    }
+#endif
 
     [[unroll]] for (uint row = 0u; row < ROWS; row++) {
         OUTPUT_RUN outputs;

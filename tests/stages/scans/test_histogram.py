@@ -117,3 +117,14 @@ def test_refusals(arguments, error, message):
 def test_a_range_of_device_scalars():
     x = vkkit.array([1.0, 2.0, 4.0])
     assert vkkit.histogram(x, 3, (vkkit.reduce(x, "min"), np.array(4.0))).counts.numpy().tolist() == [1, 1, 1]
+
+
+@pytest.mark.subgroups
+@pytest.mark.parametrize("private_tables", [False, True])
+@pytest.mark.parametrize("clamps", [False, True])
+def test_the_shortcuts_for_a_cpu_change_no_count(rng, private_tables, clamps):
+    config = {"local_size": 8, "private_tables": private_tables, "clamps": clamps}
+    for dtype in "int32", "float32":
+        x = around(rng.integers(-9, 270, 20_001), dtype)
+        for bins, limits in (256, (0, 256)), (30, (-0.5, 77)), (1, (3, 4)):
+            assert_like_numpy(x, bins, limits, config=config)

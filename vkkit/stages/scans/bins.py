@@ -52,7 +52,9 @@ def _first_passing(
     return high, test(_numbers(high, dtype))
 
 
-def key_bins(dtype: np.dtype, edges: np.ndarray, limits: tuple[Any, Any], can_estimate: bool) -> KeyBins | None:
+def key_bins(
+    dtype: np.dtype, edges: np.ndarray, limits: tuple[Any, Any], can_estimate: bool, clamps: bool
+) -> KeyBins | None:
     """None if no value of the type lies within the `limits`. NumPy itself makes every comparison."""
     with np.errstate(all="ignore"):
         (least,), (reaches,) = _first_passing(lambda values: values >= limits[0], 1, dtype)
@@ -74,8 +76,11 @@ def key_bins(dtype: np.dtype, edges: np.ndarray, limits: tuple[Any, Any], can_es
         # Integers often lie on the edges. Half a step up, they are clear of them.
         offset = (float(values[0]) - float(edges[0]) + 0.5 * (dtype.kind != "f")) * scale
         places = heights * scale + offset
+        if clamps:  # or else an integer on the top edge, half a step past the last bin, puts every value in doubt
+            places = places.clip(first_bin + 0.5, last_bin + 0.5)
         rounding = (bins + abs(offset)) * 2.0**-20 + scale * 2.0**-124 + (dtype == np.float16) * scale * 2.0**-13
-        margin = max(np.max(truth - places), np.max(places - truth - 1), 0) + rounding
+        overshoot = max(np.max(truth - places), np.max(places - truth - 1))
+        margin = 0 if clamps and overshoot + rounding < 0 else max(overshoot, 0) + rounding
     if not (can_estimate and margin < bins and 1e-30 < scale < 1e30 and heights[1] < 1e38):
         scale, offset, margin = 0, 0, 2 * bins  # search all the bins
     origin = int(_bits(values[0], dtype))

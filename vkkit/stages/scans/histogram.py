@@ -14,6 +14,7 @@ from vkkit.kit import (
     before_readback,
     bits_of,
     ceil_div,
+    empty,
     flat,
     glsl_kind,
     length_of,
@@ -48,11 +49,11 @@ def _extremes(x: Array) -> np.ndarray:
 
 @functools.lru_cache(16, typed=True)
 def _even_bins(
-    dtype: np.dtype, bins: int, low: Any, high: Any, can_estimate: bool
+    dtype: np.dtype, bins: int, low: Any, high: Any, can_estimate: bool, clamps: bool
 ) -> tuple[np.ndarray, KeyBins | None]:
     edges = np.histogram_bin_edges(np.zeros(0, dtype), bins, (low, high))
     limits = (low - 0.5, high + 0.5) if low == high else (low, high)
-    return edges, key_bins(dtype, edges, limits, can_estimate)
+    return edges, key_bins(dtype, edges, limits, can_estimate, clamps)
 
 
 def _number(value: Any) -> Any:
@@ -60,7 +61,7 @@ def _number(value: Any) -> Any:
     return np.asarray(value)[()] if isinstance(value, Array | np.ndarray) else value
 
 
-def _bins(x: Array, bins: Any, range: Any) -> tuple[np.ndarray, KeyBins | None]:
+def _bins(x: Array, bins: Any, range: Any, clamps: bool) -> tuple[np.ndarray, KeyBins | None]:
     can_estimate = x.dtype != np.float64 or "shaderFloat64" in x.device.features
     if isinstance(bins, str):
         raise TypeError(f"bins is a number or the edges; for the rule {bins!r}, use np.histogram_bin_edges first.")
@@ -72,7 +73,7 @@ def _bins(x: Array, bins: Any, range: Any) -> tuple[np.ndarray, KeyBins | None]:
         edges = np.histogram_bin_edges(np.zeros(0, x.dtype), bins)
         if np.isnan(edges).any():
             raise ValueError("A bin's edge cannot be NaN.")
-        return edges, key_bins(x.dtype, edges, (edges[:1], edges[-1:]), can_estimate)
+        return edges, key_bins(x.dtype, edges, (edges[:1], edges[-1:]), can_estimate, clamps)
     if range is None:
         extremes = _extremes(x)
         if not np.isfinite(extremes).all():
@@ -84,11 +85,12 @@ def _bins(x: Array, bins: Any, range: Any) -> tuple[np.ndarray, KeyBins | None]:
         raise ValueError(f"range is (low, high); got {range!r}.")
     ends = range.numpy() if isinstance(range, Array) else range
     low, high = map(_number, ends)
-    return _even_bins(x.dtype, number, low, high, can_estimate)
+    return _even_bins(x.dtype, number, low, high, can_estimate, clamps)
 
 
 @stage(
     space={"groups": [32, 64, 128, 256, 512, 1024, 2048], "local_size": [64, 128, 256, 512, 1024]},
+    default={"private_tables": False, "clamps": False, "watched": False},
     reference=histogram_reference,
     rtol=0,
     atol=0,
@@ -102,7 +104,7 @@ def histogram(x: Array, bins: Any = 10, range: Any = None, *, config: Config) ->
     With no `range`, the extremes of `x` are read back, which cannot be recorded.
     """
     x = flat(x.view(np.uint8) if x.dtype == bool else x, "x")
-    edges, found = _bins(x, bins, range)
+    edges, found = _bins(x, bins, range, bool(config["clamps"]))
     counts = zeros(len(edges) - 1, np.uint32)
     if found and x.capacity:
         _count(x, found, counts, config)
@@ -114,13 +116,21 @@ def _count(x: Array, found: KeyBins, counts: Array, config: Config) -> None:
     room = device.limits["maxComputeSharedMemorySize"] // 4
     words = min(1 << (bins - 1).bit_length(), max(room, bins))  # rounded up, so that few pipelines serve all sizes
     copies = min(device.subgroup_size, max(8192 // words, 1)) if words <= room else 0
+    groups = min(config["groups"], ceil_div(x.capacity, 16 * config["local_size"]))
+    private = bool(config["private_tables"]) and words * config["local_size"] <= room
+    if private:
+        copies = config["local_size"]
+        groups = min(groups, ceil_div(x.capacity, 16 * bins * copies))  # so that clearing and summing them cost little
+    if config["watched"] and not copies:
+        raise UnsupportedError(f"Past {room:,} bins, a workgroup of this device keeps no table that could be watched.")
+    notes = {"tables": empty((groups, bins), np.uint32)} if config["watched"] else {}
     shader("histogram/histogram")(
-        found._asdict(),
+        found._asdict() | notes,
         x=bits_of(x),
         counts=counts,
         bins=bins,
         **length_of(x),
-        groups=min(config["groups"], ceil_div(x.capacity, 16 * config["local_size"])),
+        groups=groups,
         config={
             "local_size": config["local_size"],
             "shared_words": max(words * copies, 1),
@@ -129,5 +139,9 @@ def _count(x: Array, found: KeyBins, counts: Array, config: Config) -> None:
             "KEY_BITS": 8 * x.dtype.itemsize,
             "KEY_KIND": glsl_kind(x.dtype),
             "HAS_FLOAT64": "shaderFloat64" in device.features,
+            "PRIVATE_TABLES": private,
+            "CLAMPS": bool(config["clamps"]),
+            "NEVER_UNSURE": found.margin == 0,
+            "WATCHED": bool(config["watched"]),
         },
     )

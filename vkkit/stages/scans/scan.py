@@ -113,7 +113,12 @@ class _Operation:
         has_carries = tiles > 1 and not looks_back
         settings = {"exclusive": exclusive, "looks_back": looks_back, "has_carries": has_carries}
         settings |= pick(self.config, *LOOKBACK) | {"OUTPUT_RUN": glsl_type(self.dtype, self._width)}
+        settings |= {"WATCHED": bool(self.config["watched"])}
+        notes = {}
+        if self.config["watched"]:
+            notes = {"tile_values": empty((tiles, 2), self.dtype), "tile_looks": empty((tiles, 2), np.uint32)}
         shader("scan/scan")(
+            notes,
             x=x,
             result=result,
             state=lookback_state(tiles) if looks_back else None,
@@ -127,7 +132,7 @@ class _Operation:
 
 @stage(
     variants={"lookback": _GRID, "blocks": _GRID},
-    default=LOOKBACK,
+    default={**LOOKBACK, "watched": False},
     reference=scan_reference,
     check=_check,
     prepare=uploads("x"),
