@@ -7,7 +7,7 @@ import numpy as np
 from PIL import Image
 
 import vkkit
-from vkkit.views.lessons.points import order_picture
+from vkkit.views import order_picture
 from vkkit.views.style import as_bytes, png
 
 ROOT = Path(__file__).parents[1]

@@ -1,4 +1,5 @@
 from . import kit as kit
+from . import views as views
 from .errors import CompileError as CompileError
 from .errors import DeviceError as DeviceError
 from .errors import DeviceLostError as DeviceLostError

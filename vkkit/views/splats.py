@@ -1,4 +1,4 @@
-"""The path by which released notebooks import these."""
+"""Pictures of what the splat renderer made, and of the work that it took."""
 
 from vkkit.views.scenes.splats import errors, outputs, psnr, splats_per_tile, tiles
 

@@ -4,14 +4,23 @@ from typing import Any, NamedTuple
 
 import matplotlib
 import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.colors import to_rgba_array
 
+from vkkit.kit import ceil_div
 from vkkit.runtime.execute.selection import device
 from vkkit.runtime.execute.trace import trace
-from vkkit.stages.sorts.sort import sort_pairs
-from vkkit.views.panel import Panel, slider
+from vkkit.stages.sorts.sort_kept import sort_kept
+from vkkit.views.lessons import keys as drawn
+from vkkit.views.lessons.inputs import whole_number
+from vkkit.views.panel import Panel, choice, slider
 from vkkit.views.style import COLORS, Figure
 
 MAX_KEYS = 256
+_MOST_SLICES = 8
+_DROPPED = 2**31  # a key that sort_kept leaves out
+_FADED = "#BBBBBB40"
+_MOVES, _TABLE_LINE = 1.8, 0.24  # heights, in inches
 
 
 class Pass(NamedTuple):
@@ -22,70 +31,99 @@ class Pass(NamedTuple):
     after: np.ndarray
 
 
+def _run_pass(keys: np.ndarray, digits: np.ndarray, digit_bits: int, per_slice: int) -> Pass:
+    """One pass of histogram_scan, with `per_slice` keys for each workgroup.
+
+    A workgroup's tile is at least two subgroups long, and on a GPU that would hold all the keys. So each slice
+    is filled up to a whole tile with keys that the pass drops. The tables then do not depend on the device.
+    """
+    threads, slices = max(MAX_KEYS // 2, device().subgroup_size), ceil_div(len(keys), per_slice)
+    tiles = np.full((slices, 2 * threads), _DROPPED, np.uint32)
+    tiles[np.divmod(np.arange(len(keys)), per_slice)] = digits
+    config = {"variant": "histogram_scan", "groups": slices, "local_size": threads, "items": 2}
+    config |= {"digit_bits": digit_bits, "ranking": "ballots", "in_halves": False}
+    with trace(buffers=True) as steps:
+        moved = sort_kept(tiles.ravel(), False, (0, digit_bits), config=config)
+    written = {name: buffer for step in steps.steps for name, buffer in step.buffers.items()}
+    counts = written["counts"].numpy()
+    tile, place = np.divmod(moved.values.numpy(), tiles.shape[1])
+    sources = tile * per_slice + place
+    return Pass(keys, counts, written["result"].numpy().reshape(counts.shape), np.argsort(sources), keys[sources])
+
+
 class RadixPasses(Panel):
-    """A slider steps through the `passes` of the histogram_scan sort of a few unsigned keys."""
+    """A slider steps through the `passes` of the histogram_scan sort of a few unsigned keys, cut into `slices`."""
 
-    def __init__(self, keys: Any, digit_bits: int = 2) -> None:
-        keys = np.asarray(keys)
-        if keys.ndim != 1 or not 0 < len(keys) <= MAX_KEYS or keys.dtype.kind != "u" or not 1 <= digit_bits <= 4:
-            raise ValueError(f"This picture takes 1 to {MAX_KEYS} unsigned keys, and digits of 1 to 4 bits.")
-        self._digit_bits, self._width = digit_bits, max(int(keys.max()).bit_length(), 1)
-        # The smallest tile there is, so that even a few keys are shared between workgroups.
-        config = {"variant": "histogram_scan", "local_size": device().subgroup_size, "items": 2, "groups": MAX_KEYS}
-        self._slice = 2 * device().subgroup_size
-        origins = np.arange(len(keys), dtype=np.uint32)
-        with trace(buffers=True) as steps:
-            sort_pairs(keys, origins, bits=(0, self._width), config=config | {"digit_bits": digit_bits})
-
+    def __init__(self, keys: Any, digit_bits: int = 2, slices: int = 3) -> None:
+        keys = drawn.few_keys(keys, MAX_KEYS)
+        self._digit_bits, self._width = whole_number(digit_bits, "digit_bits", 1, 4), drawn.width_of(keys)
+        self._per_slice = ceil_div(len(keys), whole_number(slices, "slices", 1, _MOST_SLICES))
         self.passes: list[Pass] = []
-        written: dict[str, np.ndarray] = {}
-        for step in steps.steps:
-            written |= {name: buffer.numpy() for name, buffer in step.buffers.items()}
-            if step.name == "sort/reorder":
-                counts, after, moved = written["counts"], written["sorted_keys"], written["sorted_values"]
-                offsets = written["result"].reshape(counts.shape)
-                self.passes.append(Pass(keys, counts, offsets, np.argsort(moved)[origins], after))
-                keys, origins = after, moved
+        for low in range(0, self._width, self._digit_bits):
+            self.passes.append(_run_pass(keys, self._digits(keys, low), self._digit_bits, self._per_slice))
+            keys = self.passes[-1].after
         self.slider = slider("pass", 1, 1, len(self.passes))
-        super().__init__([self.slider])
+        pattern = "x" if self._in_hexadecimal() else f"0{self._digit_bits}b"
+        self._digit_names = [format(digit, pattern) for digit in range(2**self._digit_bits)]
+        self.follow = choice("follow digit", ["all", *self._digit_names])
+        super().__init__([self.slider, self.follow])
+
+    def _digits(self, keys: np.ndarray, low: int) -> np.ndarray:
+        return keys >> low & 2**self._digit_bits - 1
+
+    def _in_hexadecimal(self) -> bool:
+        """A digit of four bits is then one character, and the longest keys are as short as they can be."""
+        return self._digit_bits == 4 or self._width > 8
+
+    def _labels(self, keys: np.ndarray) -> list[str]:
+        pattern = f"0{ceil_div(self._width, 4)}x" if self._in_hexadecimal() else f"0{self._width}b"
+        return [format(key, pattern) for key in keys.tolist()]
 
     def draw(self) -> Figure:
         number = self.slider.value
         shown, low = self.passes[number - 1], (number - 1) * self._digit_bits
         radix = len(shown.counts)
-        colors = np.array(COLORS if radix <= len(COLORS) else matplotlib.color_sequences["tab20"])
-        result = Figure(figsize=(10, 4.6 + 0.2 * radix), dpi=100, layout="constrained")
-        axes = result.subplot_mosaic([["moves", "moves"], ["counts", "offsets"]], height_ratios=[3, 0.8 + 0.2 * radix])
+        # Too many digits to tell apart by colour get a rainbow, in which their order shows.
+        rainbow = matplotlib.colormaps["turbo"](np.linspace(0, 1, radix))
+        colors = to_rgba_array(COLORS[:radix]) if radix <= len(COLORS) else rainbow
+        row = drawn.row_inches(self._labels(shown.before))
+        heights = [2 * row + _MOVES + 0.3, _TABLE_LINE * radix]
+        result = Figure(figsize=(9, sum(heights) + 1.7), dpi=100, layout="constrained")
+        axes = result.subplot_mosaic([["moves", "moves"], ["counts", "offsets"]], height_ratios=heights)
         high = min(low + self._digit_bits, self._width) - 1
-        result.suptitle(f"Pass {number} of {len(self.passes)}: bits {low} to {high}, coloured by their digit")
-        self._draw_moves(axes["moves"], shown, lambda keys: colors[keys >> low & radix - 1])
-        _draw_table(axes["counts"], shown.counts, "counts: keys of each digit in each slice", colors)
-        _draw_table(axes["offsets"], shown.offsets, "offsets: their exclusive scan, row after row", colors)
+        bits = f"bit {low}" if low == high else f"bits {low} to {high}"
+        base = "hexadecimal" if self._in_hexadecimal() else "binary"
+        result.suptitle(f"Pass {number} of {len(self.passes)}: {bits}. Keys are in {base}, coloured by that digit")
+        names = self._digit_names
+        if self.follow.value != "all":
+            colors = np.where(np.equal(names, self.follow.value)[:, None], colors, to_rgba_array(_FADED))
+        self._draw_moves(axes["moves"], shown, colors[self._digits(shown.before, low)], row)
+        _draw_table(axes["counts"], shown.counts, "counts: keys of each digit in each slice", names, colors)
+        _draw_table(axes["offsets"], shown.offsets, "offsets: their exclusive scan, row after row", names, colors)
         return result
 
-    def _draw_moves(self, axes: Any, shown: Pass, color_of: Any) -> None:
-        n = len(shown.before)
-        for source, (target, color) in enumerate(zip(shown.targets, color_of(shown.before), strict=True)):
-            axes.plot([source, target], [0.86, 0.14], color=color, linewidth=1, alpha=0.8)
-        for bottom, keys in (0.86, shown.before), (0, shown.after):
-            bars = axes.bar(np.arange(n), 0.14, 0.92, bottom=bottom, color=color_of(keys))
-            if n <= 64:
-                axes.bar_label(
-                    bars, keys, label_type="center", size=8, rotation=90 * (n > 24), color="white", weight="bold"
-                )
-        for index, start in enumerate(range(0, n, self._slice)):
-            axes.plot([start - 0.5] * 2, [0.86, 1.1], color="black", linewidth=1)
-            axes.text(start - 0.3, 1.03, f"slice {index}", size=9)
-        axes.set(xlim=(-0.7, n - 0.3), ylim=(0, 1.1), xlabel="position")
-        axes.set_yticks([0.07, 0.93], ["after", "before"])
+    def _draw_moves(self, axes: Axes, shown: Pass, colors: np.ndarray, row: float) -> None:
+        n, top = len(shown.before), row + _MOVES
+        drawn.draw_row(axes, self._labels(shown.before), colors, top, row)
+        drawn.draw_parts(axes, "slice", range(0, n, self._per_slice), top, top + row)
+        drawn.draw_moves(axes, shown.targets, colors, top, row)
+        drawn.draw_row(axes, self._labels(shown.after), colors[np.argsort(shown.targets)], 0, row)
+        axes.set(xlim=(-0.7, n - 0.3), ylim=(0, top + row + 0.3), xlabel="position")
+        axes.locator_params(axis="x", integer=True)
+        axes.set_yticks([row / 2, top + row / 2], ["after", "before"])
         axes.spines[:].set_visible(False)
 
 
-def _draw_table(axes: Any, table: np.ndarray, title: str, colors: np.ndarray) -> None:
+def _draw_table(axes: Axes, table: np.ndarray, title: str, digits: list[str], colors: np.ndarray) -> None:
     radix, slices = table.shape
-    for (digit, column), value in np.ndenumerate(table):
-        axes.bar(column, 0.92, 0.96, bottom=digit - 0.46, color=colors[digit], alpha=0.3)
-        axes.text(column, digit, value, ha="center", va="center")
-    axes.set(xticks=range(slices), yticks=range(radix), ylim=(radix - 0.5, -0.5), xlabel="slice", ylabel="digit")
+    for digit, line in enumerate(table):
+        boxes = [(column - 0.48, 0.96) for column in range(slices)]
+        axes.broken_barh(boxes, (digit - 0.46, 0.92), color=colors[digit], alpha=0.3, linewidth=0)
+        axes.broken_barh([(-0.5 - 0.05 * slices, 0.04 * slices)], (digit - 0.46, 0.92), facecolor=colors[digit])
+        for column, value in enumerate(line):
+            axes.text(column, digit, str(value), ha="center", va="center")
+    axes.set_yticks(range(radix), digits, family="monospace")
+    axes.set(xticks=range(slices), xlabel="slice", ylabel="digit")
+    axes.set(xlim=(-0.5 - 0.05 * slices, slices - 0.5), ylim=(radix - 0.5, -0.5))
     axes.set_title(title, size=11)
     axes.spines[:].set_visible(False)
