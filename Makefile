@@ -40,10 +40,9 @@ test-notebooks: env
 test-browser: env
 	$(PYTEST) -q -m browser
 
-# Runs the notebooks again and stores their pictures.
+# Runs the notebooks again, all of them or those in NOTEBOOKS, and stores their outputs.
 pictures: env
-	PATH="$(BIN):$$PATH" jupyter nbconvert --execute --inplace --ExecutePreprocessor.store_widget_state=False \
-		--ExecutePreprocessor.record_timing=False $(or $(NOTEBOOKS),notebooks/*.ipynb)
+	"$(BIN)/python" notebooks/store.py $(NOTEBOOKS)
 
 benchmark: env
 	"$(BIN)/python" -m benchmarks
