@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import vkkit
+from vkkit.runtime.execute import transfer
 from vkkit.runtime.interop.cuda import cuda_of
 
 
@@ -57,7 +58,7 @@ def test_a_tensor_keeps_its_array_alive(torch, device, unguarded):
 
 def test_tensors_come_in_without_the_host_after_their_work(torch, device, monkeypatch):
     with torch.cuda.stream(torch.cuda.Stream()), monkeypatch.context() as patch:
-        patch.setattr(device, "staging", None)
+        patch.setattr(transfer, "upload", None)
         tensor = torch.zeros(2**24, device="cuda")
         for _ in range(200):
             tensor += 1

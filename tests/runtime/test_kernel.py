@@ -257,3 +257,10 @@ def test_a_device_without_push_descriptors(device, monkeypatch):
             add(x=x, groups=1)
     add(x=y, groups=1)
     assert (x.item(), y.item()) == (200, 1)
+
+
+def test_a_buffer_whose_length_alone_is_used_is_no_hazard():
+    kernel = one_thread("layout(binding = 1) readonly buffer X { float x[]; };", "result[0] = x.length();")
+    with vkkit.record():
+        kernel(result=(result := vkkit.empty(1)), x=vkkit.zeros(4), groups=1)
+    assert result.item() == 4

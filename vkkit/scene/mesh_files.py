@@ -72,11 +72,11 @@ def _plain_obj(text: str) -> str:
         lines.append(" ".join([key, *values]))
     if len(forms) > 1:  # Faces without UVs get a spare one. Normals are kept if all faces have them.
         with_uvs, with_normals = any(uv for uv, _ in forms), all(normal for _, normal in forms)
-        spare = str(seen["vt"] + 1) * with_uvs
+        spare = str(seen["vt"] + 1) if with_uvs else ""
 
         def whole(corner: str) -> str:
             vertex, uv, normal, *_ = *corner.split("/"), "", ""
-            return f"{vertex}/{uv or spare}/{normal * with_normals}".rstrip("/")
+            return f"{vertex}/{uv or spare}/{normal if with_normals else ''}".rstrip("/")
 
         lines = [" ".join(["f", *map(whole, line.split()[1:])]) if line[0] == "f" else line for line in lines]
         if with_uvs:

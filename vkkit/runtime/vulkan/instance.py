@@ -29,7 +29,10 @@ def raise_messages() -> None:
 
 @ffi.callback("PFN_vkDebugUtilsMessengerCallbackEXT")
 def _on_message(severity: int, kind: int, data: Handle, user: Handle) -> int:
-    messages.append(vk.text(data.pMessage))
+    message = vk.text(data.pMessage)
+    # The layer takes a shader's `buffer.length()` for a change of layout, which only an image can have.
+    if not ("writes to VkBuffer" in message and "but layout transition does" in message):
+        messages.append(message)
     return 0
 
 
