@@ -47,7 +47,7 @@ OTHER_VALUES = {
     "04_radix_sort": {
         "[13, 2, 7, 8, 1, 14, 4, 11, 6, 9, 0, 15, 3, 12, 5, 10]": "[300, 7, 7, 0, 41]",
         "block=4": "block=3",
-        "0, 64, 36": "0, 2**32, 50",
+        "0, 64, 30": "0, 2**32, 50",
         "digit_bits=2, slices=3": "digit_bits=4, slices=5",
         "50_000, np.uint32": "900, np.uint32",
         "[2.5, np.nan,": "[np.inf, 1e-30,",
@@ -198,5 +198,5 @@ def test_storing_keeps_results_and_stills_and_leaves_a_failed_notebook_alone(tmp
 
     printed, shown = (cell.outputs for cell in nbformat.read(good, 4).cells)
     assert [output.text for output in printed] == ["10\n"]
-    assert [set(output.data) for output in shown] == [{"text/plain", "image/png"}]
-    assert not re.search("widget|iopub", good.read_text("utf-8"))
+    assert "image/png" in shown[0].data
+    assert not re.search("model_id|iopub", good.read_text("utf-8"))

@@ -57,7 +57,10 @@ def test_following_a_digit_fades_the_other_lines():
     ("stepper", "n", "high", "option"),
     [(RadixPasses, 64, 2**32, 4), (RadixPasses, 20, 2**8, 4), (SplitPasses, 32, 2**32, 4), (SplitPasses, 16, 16, 4)],
 )
-def test_every_key_is_labelled_and_no_two_labels_overlap(rng, stepper, n, high, option):
+@pytest.mark.parametrize("narrow", [False, True])
+def test_every_key_is_labelled_and_no_two_labels_overlap(rng, monkeypatch, stepper, n, high, option, narrow):
+    monkeypatch.setattr(stepper, "narrow", narrow)
+    n = min(n, 28) if narrow else n
     keys = rng.integers(0, high, n)
     figure = stepper(keys, option).figure
     png(figure)  # lays it out

@@ -17,7 +17,7 @@ from vkkit.views.style import COLORS, Figure, figure
 _MOST_BINS = 256
 _PER_THREAD = 16  # the values that a thread of histogram.comp takes at a time
 _MOST_THREADS = 128  # that every device allows in a workgroup
-_MOST_LABELS = 24  # more numbers in a row would not be legible
+_DIGIT_WIDTH = 0.07  # in inches
 
 
 class HistogramTables(Panel):
@@ -55,8 +55,8 @@ class HistogramTables(Panel):
     def draw(self) -> Figure:
         values = self._values[self.distribution.value]
         self._count(values)
-        rows = len(self.tables) + 1
-        result, (above, below) = figure(2, size=(8, 3.6 + 0.25 * rows), sharex=True, height_ratios=[10, rows])
+        rows, width = len(self.tables) + 1, 5 if self.narrow else 8
+        result, (above, below) = figure(2, size=(width, 3.8 + 0.25 * rows), sharex=True, height_ratios=[10, rows])
         edges = self.edges.astype(np.float64)
         floor = np.zeros(len(self.counts))
         for table, color in zip(self.tables, COLORS, strict=False):
@@ -66,15 +66,17 @@ class HistogramTables(Panel):
         above.legend(frameon=False)
         above.set(ylabel="count", ylim=(0, 1.15 * max(int(self.counts.max()), 1)))
         above.locator_params(axis="y", integer=True)
-        above.set_title(f"The workgroups' tables, stacked: {self.counts.sum():,} of {len(values):,} values in range")
-        self._draw_tables(below, edges)
+        above.set_title(
+            f"The workgroups' tables, stacked\n{self.counts.sum():,} of {len(values):,} values in range", size=11
+        )
+        self._draw_tables(below, edges, width - 0.9)
         return result
 
-    def _draw_tables(self, axes: Axes, edges: np.ndarray) -> None:
+    def _draw_tables(self, axes: Axes, edges: np.ndarray, inches: float) -> None:
         rows, middles = [*self.tables, self.counts], (edges[:-1] + edges[1:]) / 2
         fullest = [max(int(self.tables.max(initial=0)), 1)] * len(self.tables) + [max(int(self.counts.max()), 1)]
         colors = [*COLORS[: len(self.tables)], "black"]
-        legible = len(middles) <= _MOST_LABELS and len(middles) * len(str(self.counts.max())) <= 80
+        legible = len(middles) * (len(str(self.counts.max())) + 0.5) * _DIGIT_WIDTH <= inches
         for y, (row, most, color) in enumerate(zip(rows, fullest, colors, strict=True)):
             strength = 0.35 if color == "black" else 0.8
             shades = [(color, 0.04 + strength * count / most) for count in row]
@@ -82,7 +84,7 @@ class HistogramTables(Panel):
             if legible:
                 for x, count in zip(middles, row, strict=True):
                     axes.text(x, y, str(count), ha="center", va="center", size=8)
-        axes.set_yticks(range(len(rows)), [*(f"workgroup {y}" for y in range(len(self.tables))), "the result"])
+        axes.set_yticks(range(len(rows)), [*(f"group {y}" for y in range(len(self.tables))), "result"])
         axes.set(xlabel="value", xlim=(edges[0], edges[-1]), ylim=(len(rows) - 0.5, -0.5))
 
 

@@ -7,8 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.colors import to_rgb
 
-_ROW_CHARACTERS = 84  # that fit side by side across a picture
-_MOST_LABELS = 64  # that fit when they stand on end
+_CHARACTER_WIDTH, _CHARACTER_HEIGHT = 0.075, 0.125  # in inches
 
 
 def few_keys(keys: Any, most: int) -> np.ndarray:
@@ -27,29 +26,26 @@ def width_of(keys: np.ndarray) -> int:
     return max(int(keys.max()).bit_length(), 1)
 
 
-def ink_on(color: Any) -> str:
+def _ink_on(color: Any) -> str:
     return "black" if np.dot(to_rgb(color), (0.3, 0.59, 0.11)) > 0.5 else "white"
 
 
-def label_length(labels: list[str]) -> int:
-    """How many characters tall a row of these labels is: 1 if they fit side by side, 0 if they do not fit at all."""
-    longest = max(map(len, labels))
-    if len(labels) * (longest + 1) <= _ROW_CHARACTERS:
-        return 1
-    return longest if len(labels) <= _MOST_LABELS else 0
+class Row:
+    """A box for each key, in so many `inches`. Labels lie flat if they fit, else stand on end, else are left out."""
 
+    def __init__(self, labels: list[str], inches: float) -> None:
+        length, room = _CHARACTER_WIDTH * max(map(len, labels)), inches / len(labels)
+        flat = length + _CHARACTER_WIDTH <= room
+        self._labels, self._rotation = labels, 0 if flat else 90
+        self._labelled = flat or room >= _CHARACTER_HEIGHT
+        self.height = 0.2 + length if self._labelled and not flat else 0.3
 
-def row_inches(labels: list[str]) -> float:
-    return 0.2 + 0.075 * label_length(labels)
-
-
-def draw_row(axes: Axes, labels: list[str], colors: Any, bottom: float, height: float) -> None:
-    """A box for each key."""
-    axes.broken_barh([(x - 0.46, 0.92) for x in range(len(labels))], (bottom, height), facecolors=colors)
-    if length := label_length(labels):
-        look: dict[str, Any] = {"ha": "center", "va": "center", "size": 8, "family": "monospace"}
-        for x, (label, color) in enumerate(zip(labels, colors, strict=True)):
-            axes.text(x, bottom + height / 2, label, color=ink_on(color), rotation=90 if length > 1 else 0, **look)
+    def draw(self, axes: Axes, places: np.ndarray, colors: np.ndarray, bottom: float) -> None:
+        axes.broken_barh([(x - 0.46, 0.92) for x in places.tolist()], (bottom, self.height), facecolors=colors)
+        if self._labelled:
+            look: dict[str, Any] = {"ha": "center", "va": "center", "size": 8, "family": "monospace"}
+            for x, label, color in zip(places, self._labels, colors, strict=True):
+                axes.text(x, bottom + self.height / 2, label, color=_ink_on(color), rotation=self._rotation, **look)
 
 
 def draw_moves(axes: Axes, destinations: np.ndarray, colors: Any, top: float, bottom: float) -> None:
@@ -62,4 +58,4 @@ def draw_parts(axes: Axes, name: str, starts: range, bottom: float, top: float) 
     """Marks where each workgroup's part of the keys starts."""
     axes.vlines(np.array(starts) - 0.5, bottom, top + 0.2, color="black", linewidth=1)
     for index, start in enumerate(starts):
-        axes.text(start - 0.5, top + 0.06, f" {name} {index}" if len(starts) <= 8 else f" {index}", size=9)
+        axes.text(start - 0.5, top + 0.06, f" {name} {index}" if len(starts) <= 4 else f" {index}", size=9)

@@ -103,7 +103,10 @@ class KeyBits(Panel):
         self.kept = len(kept)
         self.misplaced = {bits: self._distances(order.indices.numpy(), exact) for bits, order in orders.items()}
 
-        result, (scene, curve) = figure(1, 2, size=(9, 4.2), width_ratios=[5, 4])
+        if self.narrow:
+            result, (scene, curve) = figure(2, size=(5, 7), height_ratios=[3, 2])
+        else:
+            result, (scene, curve) = figure(1, 2, size=(9, 4.2), width_ratios=[5, 4])
         result.suptitle(f"{self.kept:,} of {len(self._points):,} points kept")
         norm = SymLogNorm(1, vmin=0, vmax=1000)
         image = _paint(scene, self._points[exact], camera, self.misplaced[chosen], cmap="viridis", norm=norm)

@@ -86,28 +86,31 @@ class RadixPasses(Panel):
         # Too many digits to tell apart by colour get a rainbow, in which their order shows.
         rainbow = matplotlib.colormaps["turbo"](np.linspace(0, 1, radix))
         colors = to_rgba_array(COLORS[:radix]) if radix <= len(COLORS) else rainbow
-        row = drawn.row_inches(self._labels(shown.before))
-        heights = [2 * row + _MOVES + 0.3, _TABLE_LINE * radix]
-        result = Figure(figsize=(9, sum(heights) + 1.7), dpi=100, layout="constrained")
+        width = 5 if self.narrow else 9
+        boxes = drawn.Row(self._labels(shown.before), width - 0.9)
+        heights = [2 * boxes.height + _MOVES + 0.3, _TABLE_LINE * radix]
+        result = Figure(figsize=(width, sum(heights) + 2.1), dpi=100, layout="constrained")
         axes = result.subplot_mosaic([["moves", "moves"], ["counts", "offsets"]], height_ratios=heights)
         high = min(low + self._digit_bits, self._width) - 1
         bits = f"bit {low}" if low == high else f"bits {low} to {high}"
         base = "hexadecimal" if self._in_hexadecimal() else "binary"
-        result.suptitle(f"Pass {number} of {len(self.passes)}: {bits}. Keys are in {base}, coloured by that digit")
+        result.suptitle(
+            f"Pass {number} of {len(self.passes)}: {bits}\nKeys are in {base}, coloured by that digit", size=11
+        )
         names = self._digit_names
         if self.follow.value != "all":
             colors = np.where(np.equal(names, self.follow.value)[:, None], colors, to_rgba_array(_FADED))
-        self._draw_moves(axes["moves"], shown, colors[self._digits(shown.before, low)], row)
-        _draw_table(axes["counts"], shown.counts, "counts: keys of each digit in each slice", names, colors)
-        _draw_table(axes["offsets"], shown.offsets, "offsets: their exclusive scan, row after row", names, colors)
+        self._draw_moves(axes["moves"], shown, colors[self._digits(shown.before, low)], boxes)
+        _draw_table(axes["counts"], shown.counts, "counts: keys of each\ndigit in each slice", names, colors)
+        _draw_table(axes["offsets"], shown.offsets, "offsets: their exclusive\nscan, row after row", names, colors)
         return result
 
-    def _draw_moves(self, axes: Axes, shown: Pass, colors: np.ndarray, row: float) -> None:
-        n, top = len(shown.before), row + _MOVES
-        drawn.draw_row(axes, self._labels(shown.before), colors, top, row)
+    def _draw_moves(self, axes: Axes, shown: Pass, colors: np.ndarray, boxes: drawn.Row) -> None:
+        n, row, top = len(shown.before), boxes.height, boxes.height + _MOVES
+        boxes.draw(axes, np.arange(n), colors, top)
         drawn.draw_parts(axes, "slice", range(0, n, self._per_slice), top, top + row)
         drawn.draw_moves(axes, shown.targets, colors, top, row)
-        drawn.draw_row(axes, self._labels(shown.after), colors[np.argsort(shown.targets)], 0, row)
+        boxes.draw(axes, shown.targets, colors, 0)
         axes.set(xlim=(-0.7, n - 0.3), ylim=(0, top + row + 0.3), xlabel="position")
         axes.locator_params(axis="x", integer=True)
         axes.set_yticks([row / 2, top + row / 2], ["after", "before"])
@@ -121,9 +124,9 @@ def _draw_table(axes: Axes, table: np.ndarray, title: str, digits: list[str], co
         axes.broken_barh(boxes, (digit - 0.46, 0.92), color=colors[digit], alpha=0.3, linewidth=0)
         axes.broken_barh([(-0.5 - 0.05 * slices, 0.04 * slices)], (digit - 0.46, 0.92), facecolor=colors[digit])
         for column, value in enumerate(line):
-            axes.text(column, digit, str(value), ha="center", va="center")
+            axes.text(column, digit, str(value), ha="center", va="center", size=10 if slices <= 5 else 8)
     axes.set_yticks(range(radix), digits, family="monospace")
     axes.set(xticks=range(slices), xlabel="slice", ylabel="digit")
     axes.set(xlim=(-0.5 - 0.05 * slices, slices - 0.5), ylim=(radix - 0.5, -0.5))
-    axes.set_title(title, size=11)
+    axes.set_title(title, size=10)
     axes.spines[:].set_visible(False)

@@ -53,9 +53,10 @@ class ScanTiles(Panel):
         self._scan()
         n, op = len(self._values), self.op.value
         edges = np.append(np.arange(0, n, self.tile.value), n)
-        result, (inputs, sums, looks) = figure(3, size=(8, 6.2), sharex=True, height_ratios=[1, 3, 2])
+        width, columns = (5, 1) if self.narrow else (8, 3)
+        result, (inputs, sums, looks) = figure(3, size=(width, 6.2), sharex=True, height_ratios=[1, 3, 2])
         inputs.plot(self._values.astype(np.float64), ".", markersize=1.5, color=GREY)
-        inputs.set(title=f"The running {op} of {n:,} values, in tiles of {self.tile.value:,}", ylabel="input")
+        inputs.set(title=f"Running {op} of {n:,} values, tiles of {self.tile.value:,}", ylabel="input")
 
         totals, carries = self.totals.astype(np.float64), self.carries.astype(np.float64)
         if op == "sum":
@@ -67,10 +68,12 @@ class ScanTiles(Panel):
         sums.hlines(carries, edges[:-1], edges[1:], color=GREEN, linewidth=3, label=f"carry: {op} of the earlier tiles")
         sums.plot(self.result, color=BLUE, linewidth=1.2, label="result")
         sums.set_ylabel(op)
-        result.legend(handles=sums.get_legend_handles_labels()[0], loc="outside lower center", ncols=3, frameon=False)
+        result.legend(
+            handles=sums.get_legend_handles_labels()[0], loc="outside lower center", ncols=columns, frameon=False
+        )
 
         self._draw_looks(looks, edges)
-        looks.set(xlabel="element", xlim=(0, n), xticks=edges[:: 1 + len(edges) // 9])
+        looks.set(xlabel="element", xlim=(0, n), xticks=edges[:: 1 + len(edges) // (width + 1)])
         for axes in inputs, sums, looks:
             axes.vlines(edges, 0, 1, transform=axes.get_xaxis_transform(), color="0.9", linewidth=0.8, zorder=0)
         return result
@@ -80,10 +83,10 @@ class ScanTiles(Panel):
         axes.locator_params(axis="y", integer=True)
         if not self.looked.any():
             why = "there is only one" if len(self.looked) == 1 else "the carries come from a scan of the totals"
-            axes.text(0.5, 0.5, f"No tile looks back: {why}.", transform=axes.transAxes, ha="center", va="center")
+            axes.text(0.5, 0.5, f"No tile looks back:\n{why}.", transform=axes.transAxes, ha="center", va="center")
             return
         middles, widths = (edges[:-1] + edges[1:]) / 2, 0.8 * np.diff(edges)
         read = self.looked - self.recomputed
         axes.bar(middles, read, widths, color=BLUE, label="had published")
-        axes.bar(middles, self.recomputed, widths, read, color=RED, label="was silent, so was computed again")
+        axes.bar(middles, self.recomputed, widths, read, color=RED, label="silent: recomputed")
         axes.legend(loc="upper left", ncols=2, frameon=False)

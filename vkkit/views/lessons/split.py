@@ -68,34 +68,39 @@ class SplitPasses(Panel):
 
     def draw(self) -> Figure:
         shown = self.passes[self.slider.value]
-        n, labels = len(shown.before), self._labels(shown.before)
+        n, width = len(shown.before), 5 if self.narrow else 9
         colors = np.where(shown.flags[:, None], to_rgba(BLUE), to_rgba(ORANGE))
         starts = range(0, n, self._block)
         places, middles = np.arange(n), [(start + min(start + self._block, n) - 1) / 2 for start in starts]
         lines: dict[str, tuple[Any, np.ndarray]] = {
-            "flag: the bit is 0": (places, shown.flags),
-            "flags before, in the block": (places, shown.within),
+            "flag": (places, shown.flags),
+            "before, in block": (places, shown.within),
             "block sum": (middles, shown.block_sums),
-            "running block sum": (middles, shown.running_sums),
-            "flags before, in all": (places, shown.zeros_before),
+            "running sum": (middles, shown.running_sums),
+            "before, in all": (places, shown.zeros_before),
             "destination": (places, shown.destinations),
         }
-        row = drawn.row_inches(labels)
+        boxes = drawn.Row(self._labels(shown.before), width - 1.4)
+        row = boxes.height
         top = row + _MOVES + _LINE * len(lines)  # of the numbers. The axes count in inches, up from the last row.
-        result, axes = figure(size=(9, top + row + 1.1))
+        result, axes = figure(size=(width, top + row + 1.3))
         heights = top - _LINE * (np.arange(len(lines)) + 0.5)
         for y, (xs, numbers) in zip(heights, lines.values(), strict=True):
             for x, number in zip(xs, numbers, strict=True):
-                axes.text(x, y, str(number), ha="center", va="center", size=10 if n <= 24 else 8)
+                axes.text(x, y, str(number), ha="center", va="center", size=min(10, 52 * (width - 1.4) / n))
         for y in heights[::2]:
             axes.axhspan(y - _LINE / 2, y + _LINE / 2, color="0.95", zorder=0)
-        drawn.draw_row(axes, labels, colors, top, row)
+        boxes.draw(axes, places, colors, top)
         drawn.draw_parts(axes, "block", starts, row + _MOVES, top + row)
         drawn.draw_moves(axes, shown.destinations, colors, row + _MOVES, row)
-        drawn.draw_row(axes, self._labels(shown.after), colors[np.argsort(shown.destinations)], 0, row)
-        axes.set_yticks([top + row / 2, *heights, row / 2], ["before", *lines, "after"])
-        axes.set(xlim=(-0.6, n - 0.4), ylim=(0, top + row + 0.3), xticks=places[:: 1 + n // 25], xlabel="position")
+        boxes.draw(axes, shown.destinations, colors, 0)
+        axes.set_yticks([top + row / 2, *heights, row / 2], ["keys", *lines, "moved"])
+        axes.set(
+            xlim=(-0.6, n - 0.4), ylim=(0, top + row + 0.3), xticks=places[:: 1 + n // (3 * width)], xlabel="position"
+        )
         base = "binary" if self._width <= 8 else "hexadecimal"
-        axes.set_title(f"Bit {self.slider.value}: the flagged keys, in blue, go first (keys in {base})")
+        axes.set_title(
+            f"Bit {self.slider.value}: keys with a 0 there are flagged\nand go first. Keys are in {base}.", size=11
+        )
         axes.spines[:].set_visible(False)
         return result
