@@ -37,6 +37,7 @@ OTHER_VALUES = {
     "03_prefix_sum": {
         "[3, 1, 4, 1, 5, 9, 2, 6, 5, 3, 5, 8, 9, 7, 9, 3], np.uint32": "[0.1, -7, 2.5], np.float32",
         "np.arange(4096)": "np.arange(1100)",
+        ".astype(np.int32)": ".astype(np.float32)",
         '"items": 4': '"items": 8',
         'tile=256, op="sum", variant="blocks"': 'tile=512, op="min", variant="fallback"',
         "p-r-e--f-i---x": "s--c-an",

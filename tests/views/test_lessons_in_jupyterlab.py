@@ -32,5 +32,5 @@ def test_the_lessons_follow_their_controls_on_a_narrow_page(tmp_path):
             else:
                 widget.locator(".noUi-handle").nth(change).press("ArrowRight")
             lab.until(outcome)
-            assert widget.evaluate("widget => widget.scrollWidth <= widget.clientWidth")
-            widget.screenshot(path=tmp_path / f"{index}.png")
+            parts = widget.locator("img, select, .widget-readout")
+            assert max(parts.evaluate_all("all => all.map(one => one.getBoundingClientRect().right)")) <= 480
