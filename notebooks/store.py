@@ -38,6 +38,7 @@ def run(notebook: NotebookNode, folder: Path = FOLDER) -> list[str]:
         environment = os.environ | {
             "PYTHONPATH": os.pathsep.join(map(os.path.abspath, paths)),
             "VKKIT_CONFIG_DIR": settings,
+            "MPLBACKEND": "module://matplotlib_inline.backend_inline",  # with any other, pyplot's figures are lost
         }
         try:
             client.execute(cwd=str(folder), env=environment)
