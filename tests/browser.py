@@ -29,14 +29,19 @@ class Lab:
     def __init__(self, page, path):
         self.page, self.path = page, path
 
-    def command(self, name):
-        self.page.evaluate("name => window.jupyterapp.commands.execute(name).then(() => null)", name)
-
     def notebook(self, script, argument=None):
-        """Evaluates a JavaScript expression in which `panel` is the notebook's and `argument` is as given."""
+        """Awaits a JavaScript expression that may use `app`, the notebook's `panel` and `argument`."""
         return self.page.evaluate(
-            f"argument => {{ const panel = window.jupyterapp.shell.currentWidget; return {script}; }}", argument
+            f"""argument => {{
+                const app = window.jupyterapp, panel = app.shell.currentWidget;
+                const late = new Promise((_, fail) => setTimeout(fail, {TIMEOUT_MS}, "JupyterLab did not answer."));
+                return Promise.race([{script}, late]);
+            }}""",
+            argument,
         )
+
+    def command(self, name, **arguments):
+        self.notebook("app.commands.execute(...argument).then(() => null)", [name, arguments])
 
     def wait_for_kernel(self):
         self.page.wait_for_function(
@@ -51,7 +56,7 @@ class Lab:
         self.select(index)
         self.notebook(
             """Promise.allSettled(Array.from({length: argument}, () =>
-                window.jupyterapp.commands.execute("notebook:run-cell"))).then(() => null)""",
+                app.commands.execute("notebook:run-cell"))).then(() => null)""",
             times,
         )
         self.run("pass")
@@ -71,9 +76,7 @@ class Lab:
     def open(self, path):
         """Closes the notebook, and opens the one at a path in the same folder."""
         self.notebook("panel.dispose()")
-        self.page.evaluate(
-            "path => window.jupyterapp.commands.execute('docmanager:open', {path}).then(() => null)", path.name
-        )
+        self.command("docmanager:open", path=path.name)
         self.path = path
         self.wait_for_kernel()
 
@@ -83,11 +86,8 @@ class Lab:
 
     def run(self, code):
         """Runs code in the notebook's kernel, outside any cell, and fails if it raises."""
-        reply = self.page.evaluate(
-            """code => window.jupyterapp.shell.currentWidget.sessionContext.session.kernel
-                .requestExecute({code}).done.then(reply => reply.content)""",
-            code,
-        )
+        request = "panel.sessionContext.session.kernel.requestExecute({code: argument, store_history: false})"
+        reply = self.notebook(f"{request}.done.then(reply => reply.content)", code)
         assert reply["status"] == "ok", "\n".join(reply.get("traceback", []))
 
     def output(self, index):

@@ -55,6 +55,14 @@ def test_framing_ignores_strays(rng, size, width, height):
     assert 0 < depths.min() < depths.max() < 1
 
 
+@pytest.mark.parametrize("n", [1000, 300_000])
+@pytest.mark.parametrize("azimuth", [0, 130])
+def test_framing_keeps_a_thin_limb_in_view(rng, n, azimuth):
+    points = np.r_[rng.uniform(-1, 1, (n, 3)), [[0, 2.8, 0], [2, -1.5, 0]]]
+    pixels, _ = project(Camera.frame(points, azimuth, elevation=0), points)
+    assert ((pixels > 0) & (pixels < [640, 480])).all()
+
+
 @pytest.mark.parametrize("points", [np.zeros((0, 3)), np.ones((1, 3)), np.full((4, 3), np.nan)])
 def test_framing_nothing_much(points):
     assert bounding_sphere(points)[1] == 1

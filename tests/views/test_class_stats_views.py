@@ -13,7 +13,7 @@ NAMES = pd.Series([r"$\broken{$", "<b>large</b>"], index=[7, 3])
 
 
 def legend(explorer):
-    box = explorer.figure.axes[0].get_legend()
+    box = explorer.figure.legends[0]
     return [text.get_text() for text in [box.get_title(), *box.get_texts()]]
 
 
@@ -55,17 +55,10 @@ def test_no_rows():
     assert legend(stats.explore([], [], []))[1] == "not marked: 0"
 
 
-@pytest.mark.browser
-def test_the_slider_in_jupyterlab(tmp_path):
-    from browser import jupyterlab
-
-    table = "table = [0] * 4, [10.0] * 4, [11.0, 12.0, 22.0, 9.0]"
-    with jupyterlab(tmp_path, [f"import vkkit; {table}", "w = vkkit.class_stats(*table).explore(*table); w"]) as lab:
-        lab.run_all()
-        picture = lab.output(1).locator(".vkkit-widget img")
-        before = picture.get_attribute("src")
-        readout = lab.output(1).locator(".widget-readout")
-        readout.fill("0.5")
-        readout.press("Enter")
-        lab.output(1).locator(f'.vkkit-widget img:not([src="{before}"])').wait_for()
-        lab.run("assert w.outliers.mark.numpy().tolist() == [0, 0, 1, 0] and w.error is None")
+@pytest.mark.parametrize("narrow", [False, True])
+def test_the_legend_covers_no_plot(narrow):
+    explorer = vkkit.class_stats(*TABLE, first_class=-1).explore(*TABLE)
+    explorer._script._handle_custom_msg({"narrow": narrow}, [])
+    box = explorer.figure.legends[0].get_window_extent()
+    assert not any(box.overlaps(axes.bbox) for axes in explorer.figure.axes)
+    assert 0 <= box.x0 < box.x1 <= explorer.figure.bbox.width

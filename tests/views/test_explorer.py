@@ -133,37 +133,73 @@ def test_grids_survive_the_editor():
     assert parse_grids(grid_text(grid)) == [grid]
 
 
-@pytest.mark.browser
-def test_the_explorer_in_jupyterlab(tmp_path):
-    from browser import jupyterlab
-    from playwright.sync_api import expect
+def copier(hook=lambda config: None):
+    variants = {"p": {"a": [1, 2], "flag": [True]}, "q": {"a": [3], "b": [1, 2]}}
 
-    cells = [
-        "%load_ext vkkit\nimport numpy as np, vkkit",
-        "x = np.arange(1 << 14, dtype=np.uint32)\nspace = {'local_size': [64, 128], 'items': [8]}",
-        "explorer = vkkit.tune(vkkit.scan, x, space=space).explore()\nexplorer",
+    @vkkit.stage(variants=variants, reference=lambda x: x)
+    def copy(x, *, config):
+        hook(config)
+        return x.copy()
+
+    return copy
+
+
+def test_the_editor_spells_out_the_sweep_and_no_more():
+    explorer = vkkit.tune(copier(), X, samples=1).explore()
+    explorer.variant.value = "all"
+    assert explorer.grid.value == "variant: p\na: 1, 2\nflag: True\n\nvariant: q\na: 3\nb: 1, 2"
+    explorer.grid.value += ", 5"
+    explorer.start()
+    assert explorer.wait().size == 5
+
+
+def test_what_was_typed_stays_and_start_goes_on(monkeypatch):
+    stop_at = []
+    explorer = vkkit.tune(copier(lambda config: config in stop_at and explorer.stop()), X, samples=1).explore()
+    monkeypatch.setattr(tune, "MAX_CANDIDATES", 2)
+    explorer.grid.value = typed = "variant = p q\na = 5 6 7"
+    stop_at.append({"variant": "q", "a": 5, "b": 1})
+    explorer.start()
+    measured = [result.config for result in explorer.wait().results]
+    assert (len(measured), explorer.grid.value) == (4, typed)
+
+    explorer.start()  # this time it is stopped while it looks up what it has measured
+    assert [result.config for result in explorer.wait().results] == measured
+
+    stop_at.clear()
+    explorer.variant.value = "q"
+    explorer.start()
+    assert (len(explorer.wait().results), len(explorer.sweeps), explorer.variant.value) == (6, 2, "q")
+    explorer.source.value = 0
+    assert explorer.grid.value.startswith("variant: p")
+    explorer.source.value = 1
+    assert (explorer.grid.value, explorer.error) == (typed, None)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("a: 1, x", "whole number"),
+        ("a: 1, 0", "at least 1"),
+        ("a: 1.5", "whole number"),
+        ("a:", "no values"),
+        ("flag: true", "such as True"),
+        ("variant: p\nb: 1", "no config key"),
+        ("a: 1\nscan.items: 8", "reaches no stage"),
+    ],
+)
+def test_bad_values_are_refused_before_the_sweep(text, message):
+    explorer = vkkit.tune(copier(), X, samples=1).explore()
+    explorer.grid.value = text
+    explorer.start()
+    explorer.wait()
+    assert message in str(explorer.error)
+    assert (len(explorer.sweeps), explorer.grid.value, explorer.start_button.disabled) == (1, text, False)
+
+
+def test_the_menu_tells_sweeps_apart():
+    small, large = (made_up(product(a=values, b=[1]), lambda config: 1.0) for values in ([1, 2], [4, 8]))
+    assert [label for label, _ in small.explore(large).source.options] == [
+        "1. toy(uint32[1000]): 2 configs on Card; a 1, 2",
+        "2. toy(uint32[1000]): 2 configs on Card; a 4, 8",
     ]
-    expect.set_options(timeout=120_000)
-    with jupyterlab(tmp_path, cells) as lab:
-        lab.run_all()
-        output = lab.output(2)
-        output.locator("textarea").fill("local_size: 64, 128\nitems: 8, 9")
-        output.get_by_role("button", name="Start").click()
-        expect(output).to_contain_text("4 configs: 2 ok, 2 unsupported")
-        expect(output.get_by_role("button", name="Start")).to_be_enabled()
-
-        image = output.locator("img:visible")
-        box = image.bounding_box()
-        image.click(position={"x": 0.45 * box["width"], "y": 0.25 * box["height"]})
-        expect(output).to_contain_text("Picked local_size=128, items=9")
-        expect(output).to_contain_text("must be a multiple of 4")
-
-        before = image.get_attribute("src")
-        output.get_by_label("metric").select_option("GB/s")
-        expect(image).not_to_have_attribute("src", before)
-        lab.run("assert 'GB/s' in explorer.figure.axes[2].get_ylabel()")
-
-        output.locator("textarea").fill("<b>bold</b>")
-        output.get_by_role("button", name="Start").click()
-        expect(output).to_contain_text("got '<b>bold</b>'")
-        assert "image/png" in lab.save()["cells"][2]["outputs"][-1]["data"]

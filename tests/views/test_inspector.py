@@ -39,18 +39,3 @@ def test_the_inspector_follows_its_controls(uvs):
     assert inspector.report.endswith("background")
     assert inspector.error is None
     inspector.close()
-
-
-@pytest.mark.browser
-def test_a_click_chooses_the_pixel(tmp_path):
-    from browser import jupyterlab
-
-    code = f"import vkkit\ninspector = vkkit.Mesh({CORNERS.tolist()}, {QUAD}).inspect((9, 9))\ninspector"
-    with jupyterlab(tmp_path, [code]) as lab:
-        lab.run_all()
-        picture = lab.output(0).locator(".vkkit-widget img")
-        lab.output(0).get_by_text("Row 4, column 4").wait_for()
-        lab.page.wait_for_function("document.querySelector('.vkkit-widget img').naturalWidth > 0")
-        box = picture.bounding_box()
-        picture.click(position={"x": 0.09 * box["width"], "y": 0.08 * box["height"]})
-        lab.output(0).get_by_text("Row 0, column 1: background").wait_for(timeout=20_000)

@@ -1,7 +1,10 @@
 """Heatmaps, comparisons and differences."""
 
+import io
+
 import numpy as np
 import pytest
+from PIL import Image
 from tuning.toys import OFF_BY_ONE, UNWRITTEN, X, doubler, made_up, product
 
 import vkkit
@@ -114,3 +117,35 @@ def test_a_wrong_scalar_draws():
         return vkkit.reduce(x)
 
     assert png(vkkit.check(total, X).figure())
+
+
+@pytest.mark.parametrize("shape", [(1 << 20,), (1024, 1024), (3,)])
+@pytest.mark.parametrize("place", [0, -1])
+def test_a_wrong_element_at_either_end_shows(shape, place):
+    def reference(x):
+        x.flat[place] = 1
+        return x
+
+    @vkkit.stage(reference=reference)
+    def copy(x, *, config):
+        return x.copy()
+
+    picture = vkkit.check(copy, np.zeros(shape, np.uint32)).figure()
+    pixels = np.asarray(Image.open(io.BytesIO(png(picture))), int)[::-1]
+    left, bottom, right, top = map(round, picture.axes[0].bbox.extents)
+    inside = pixels[bottom + 3 : top, left + 3 : right]
+    assert (inside[..., 0] - inside[..., 2] > 100).sum() > 20  # red or orange, clear of the axes
+
+
+def test_a_comparison_measures_from_each_sweeps_own_best():
+    wide = made_up(product(a=[1, 2, 4]), lambda config: float(config["a"]))
+    picture = wide.compare(made_up(product(a=[2, 4]), lambda config: 1 / config["a"]))
+    line, star, _, other_star = picture.axes[0].lines
+    assert (list(line.get_ydata()), list(star.get_xdata()), list(other_star.get_xdata())) == ([2, 4], [], [2])
+    assert [text.get_text().split("best: ")[1] for text in picture.legends[0].texts] == ["a=1 (not in common)", "a=4"]
+
+
+@pytest.mark.parametrize("metric", ["time", "GB/s"])
+def test_a_map_with_no_timings_has_no_colour_bar(metric):
+    assert len(made_up(product(a=[1, 2]), lambda config: "wrong").heatmap(metric=metric).axes) == 1
+    assert len(SWEEP.heatmap(metric=metric).axes) == 2

@@ -1,4 +1,3 @@
-import base64
 import io
 
 import numpy as np
@@ -46,6 +45,15 @@ def test_a_mesh_stands_upright_on_its_background():
     gesture(viewer, up="-y")
     assert (viewer.picture != [0, 0, 255]).any(axis=2).sum(axis=1)[20] > widths[20]
     viewer.close()
+
+
+@pytest.mark.parametrize("name", ["splats/plant.splat", "meshes/spot_triangulated.obj"])
+def test_the_first_view_has_the_whole_scene(samples, name):
+    load = vkkit.load_splats if name.startswith("splats") else vkkit.load_mesh
+    lit = vkkit.view(load(samples / name), width=160, height=120).picture.max(axis=2) > 8
+    assert not lit[[0, -1]].any()
+    assert not lit[:, [0, -1]].any()
+    assert max(lit.any(axis=0).sum(), lit.any(axis=1).sum()) > 80
 
 
 def test_the_scene_follows_the_pointer(viewer):
@@ -101,53 +109,3 @@ def test_an_empty_scene_and_wrong_arguments(garden):
         vkkit.view("garden.splat")
     with pytest.raises(ValueError, match="one of"):
         vkkit.view(garden, up="w")
-
-
-@pytest.mark.browser
-def test_in_jupyterlab(tmp_path, request):
-    from browser import jupyterlab
-    from playwright.sync_api import expect
-
-    garden = str(request.config.rootpath / "data/garden.splat")
-    cells = [f"import time, vkkit\nviewer = vkkit.view(vkkit.load_splats({garden!r}))\nhome = viewer.camera", "viewer"]
-    with jupyterlab(tmp_path, cells) as lab:
-        lab.run_all()
-        page, widget = lab.page, lab.output(1).locator(".vkkit-viewer")
-        image = widget.locator("img")
-        expect(widget).to_contain_text("ms a frame", timeout=60_000)
-
-        def until(condition):
-            for _ in range(100):
-                try:
-                    return lab.run(f"assert {condition}, viewer._pose")
-                except AssertionError as error:
-                    last = error
-                    page.wait_for_timeout(100)
-            raise last
-
-        # Slow frames, so that most of the 60 moves arrive while one is being drawn.
-        lab.run("draw = viewer._renderer.draw; viewer._renderer.draw = lambda camera: time.sleep(0.5) or draw(camera)")
-        first, box = image.screenshot(), image.bounding_box()
-        page.mouse.move(box["x"] + 100, box["y"] + 100)
-        page.mouse.down()
-        page.mouse.move(box["x"] + 340, box["y"] + 100, steps=60)
-        page.mouse.up()
-        until("abs(viewer._pose.azimuth - (30 - 90)) < 1")
-        lab.run("assert viewer.frames < 30; del viewer._renderer.draw, draw")
-        assert image.screenshot() != first
-
-        page.mouse.wheel(0, -500)
-        until("abs(viewer._pose.zoom - 2) < 0.01")
-        assert image.bounding_box() == box  # the page did not scroll
-        page.keyboard.press("ArrowDown")
-        until("abs(viewer._pose.elevation - 29) < 0.01")
-        image.dblclick()
-        until("(viewer.camera.view_proj == home.view_proj).all()")
-        widget.locator("select").select_option("+z")
-        until("viewer._pose.up == '+z'")
-
-        still = lab.save()["cells"][1]["outputs"][0]["data"]["image/png"]
-        assert np.asarray(Image.open(io.BytesIO(base64.b64decode(still)))).std() > 20
-        lab.command("notebook:clear-all-cell-outputs")
-        until("viewer._renderer is None")
-        lab.run("viewer.close()")

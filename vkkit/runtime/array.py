@@ -159,6 +159,7 @@ class Array:
             selection.device_of([self.device, count.device])
             count = count.reshape(())
             count.max_value = self.capacity
+            self.storage.count = count
         return Array(self.storage, self.full_shape, self.dtype, count)
 
 

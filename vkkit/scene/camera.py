@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 
 Up = str | ArrayLike
 AXES = {sign + name: float(sign + "1") * np.eye(3)[axis] for axis, name in enumerate("xyz") for sign in "+-"}
+_MARGIN = 1.02  # around the outermost point, since a splat reaches past its centre
 
 
 @dataclass(frozen=True, eq=False)
@@ -173,15 +174,17 @@ def bounding_sphere(points: Any) -> tuple[np.ndarray, float]:
     points = np.asarray(getattr(points, "means", getattr(points, "vertices", points)))
     if points.ndim != 2 or points.shape[1] not in (3, 4):
         raise ValueError(f"points must have shape [N, 3]; got {points.shape}.")
-    if len(points) > 100_000:
-        points = points[np.random.default_rng(0).integers(len(points), size=100_000)]
-    points = points[np.isfinite(points[:, :3]).all(axis=1), :3].astype(np.float64)
+    points = points[np.isfinite(points[:, :3]).all(axis=1), :3]
     if not len(points):
         return np.zeros(3), 1.0
-    distances = np.linalg.norm(points - np.median(points, axis=0), axis=1)
-    bulk = points[distances <= (2.5 * np.quantile(distances, 0.8) or np.inf)]
-    centre = np.quantile(bulk, [0.002, 0.998], axis=0, method="nearest").mean(axis=0)
-    return centre, float(np.quantile(np.linalg.norm(bulk - centre, axis=1), 0.99, method="higher")) or 1.0
+    sample = points
+    if len(points) > 100_000:
+        sample = points[np.random.default_rng(0).integers(len(points), size=100_000)]
+    middle = np.median(sample.astype(np.float64), axis=0)
+    reach = 2.5 * np.quantile(np.linalg.norm(sample - middle, axis=1), 0.8) or np.inf
+    bulk = points[np.linalg.norm(points - middle, axis=1) <= reach].astype(np.float64)
+    centre = (bulk.min(axis=0) + bulk.max(axis=0)) / 2
+    return centre, _MARGIN * float(np.linalg.norm(bulk - centre, axis=1).max()) or 1.0
 
 
 def _pose(matrix: ArrayLike) -> np.ndarray:

@@ -208,7 +208,8 @@ def sweeps_in(path: Path) -> list[Sweep]:
                 sweeps[record["run"]] = Sweep(record)
             elif record["type"] in ("result", "round"):
                 sweep = sweeps.get(record["run"])
-                orphans += [] if sweep and sweep.add(record) else [number]
+                if not (sweep and sweep.add(record)):
+                    orphans.append(number)
         except (KeyError, TypeError, ValueError, OverflowError) as error:
             raise ValueError(f"{path}, line {number}, is damaged ({error!r}). Mend or delete that line.") from error
     if orphans:

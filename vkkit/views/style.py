@@ -45,7 +45,7 @@ def literal(text: object) -> str:
 
 def timed_on(name: str, software: bool) -> str:
     """The line that goes on every picture of timings."""
-    return literal(name) + " (a software device: these times say nothing about a GPU)" * software
+    return literal(f"{name} (a software device: these times say nothing about a GPU)" if software else name)
 
 
 def png(picture: matplotlib.figure.Figure | np.ndarray) -> bytes:

@@ -1,8 +1,9 @@
 """A trace as a timeline, and as a step-through of what each step wrote."""
 
+import numpy as np
 from matplotlib.axes import Axes
 
-from vkkit.runtime.execute.trace import Trace
+from vkkit.runtime.execute.trace import Step, Trace
 from vkkit.tuning.results import duration, time_unit
 from vkkit.views import buffers
 from vkkit.views.panel import Panel, choice, slider
@@ -33,7 +34,7 @@ def _draw(axes: Axes, trace: Trace, current: int | None = None) -> None:
     axes.set_yticks(range(len(rows)), map(literal, rows), size=8.5)
     axes.set(xlabel=f"device time, {unit}", ylim=(len(rows) - 0.5, -0.5), xlim=(0, now or 1))
     where = timed_on(trace.device.name, trace.device.software) if trace.device else ""
-    axes.set_title(f"{len(trace.steps)} steps in {duration(trace.time)}\n{where}", size=9)
+    axes.set_title(f"{len(trace.steps)} steps in {duration(trace.time)}\n{where}", size=9, wrap=True)
 
 
 def _height(trace: Trace) -> float:
@@ -47,8 +48,20 @@ def timeline(trace: Trace) -> Figure:
     return picture
 
 
+def _contents(step: Step, name: str) -> tuple[np.ndarray, str]:
+    """The rows of a buffer that hold something, and a description of them."""
+    values = step.buffers[name].numpy()
+    what = f"{name}, {values.dtype}{list(values.shape)}"
+    if name in step.counts:
+        values = values[: int(step.counts[name])]
+        return values, f"{what}, whose length on the device is {len(values):,}"
+    if values.ndim and not buffers.is_image(values.shape) and (rows := buffers.written_rows(values)) < len(values):
+        return values[:rows], f"{what}, unwritten from index {rows:,}"
+    return values, what
+
+
 class TraceExplorer(Panel):
-    """`values` is the buffer on show, as it was just after the step."""
+    """`values` is the buffer on show, as it was just after the step, without any unused rows at its end."""
 
     def __init__(self, trace: Trace) -> None:
         _require_steps(trace)
@@ -68,14 +81,18 @@ class TraceExplorer(Panel):
 
     def draw(self) -> Figure:
         step, height = self.trace.steps[self.step.value], _height(self.trace)
-        picture, (top, bottom) = figure(2, size=(9, height + 3), height_ratios=[height - 0.9, 2.3])
-        _draw(top, self.trace, self.step.value)
-        buffer = step.buffers.get(self.buffer.value)
-        self.values = None if buffer is None else buffer.numpy()
-        what = (
-            "wrote no array" if buffer is None else f"left in {self.buffer.value}, {buffer.dtype}{list(buffer.shape)}"
+        picture, (top, bottom) = figure(
+            2, size=(5.4 if self.narrow else 9, height + 3.2), height_ratios=[height - 0.9, 2.3]
         )
-        if self.values is not None:
+        _draw(top, self.trace, self.step.value)
+        self.values: np.ndarray | None = None
+        outcome = "wrote no array"
+        if self.buffer.value in step.buffers:
+            self.values, what = _contents(step, self.buffer.value)
+            outcome = f"wrote\n{what}"
             buffers.show(bottom, self.values)
-        bottom.set_title(literal(f"Step {self.step.value}, {step.name} ({duration(step.time)}), {what}"), size=9.5)
+        else:
+            bottom.set_axis_off()
+        title = f"Step {self.step.value}, {step.name} ({duration(step.time)}), {outcome}"
+        bottom.set_title(literal(title), size=9.5, wrap=True)
         return picture

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Collection
 from dataclasses import dataclass, field
 from typing import Any
@@ -9,9 +10,14 @@ from typing import Any
 import numpy as np
 
 from vkkit import pictures
+from vkkit.runtime.array import Array, allocate
 from vkkit.runtime.execute import context, stream
-from vkkit.runtime.execute.commands import Barrier, Command, Copy, Dispatch, Timestamp
+from vkkit.runtime.execute.commands import Barrier, Command, Copy, CopyImage, Dispatch, Fill, Span, Timestamp
+from vkkit.runtime.execute.poison import POISON
+from vkkit.runtime.execute.program import start_untraced
 from vkkit.runtime.vulkan.device import Device
+from vkkit.runtime.vulkan.image import Image
+from vkkit.runtime.vulkan.memory import Storage
 
 _SNAPSHOT = "snapshot"  # the name of a trace's own copies, which an enclosing trace does not list
 
@@ -25,6 +31,31 @@ class Step:
     time: float = 0.0  # seconds
     groups: tuple[int, ...] | None = None
     buffers: dict[str, Any] = field(default_factory=dict, repr=False)  # Arrays, as they were just after the step
+    counts: dict[str, Array] = field(default_factory=dict, repr=False)  # for those with a length on the device
+
+
+class _Poisoner:
+    """Hands out memory as `poison.Guards` does, but with no guard words. What no step writes can then be told."""
+
+    def allocate(self, device: Device, nbytes: int, label: str) -> Storage:
+        storage = device.pool.allocate(nbytes)
+        start_untraced(device, Fill(Span(storage, nbytes), POISON))
+        return storage
+
+
+def _snapshot(target: Any) -> Copy | CopyImage | None:
+    """The command that keeps what a step wrote. There is none for a Span or a depth attachment."""
+    command: Copy | CopyImage
+    if isinstance(target, Array):
+        command = Copy(target, target.empty_like())
+    elif isinstance(target, Image) and (channels := re.findall(r"[RGBA](\d+)", target.format)):
+        kind = {"SFLOAT": "float", "SINT": "int"}.get(target.format.partition("_")[2], "uint")
+        shape = (target.height, target.width, len(channels))
+        command = CopyImage(target, "target", allocate(target.device, shape, np.dtype(kind + channels[0])), 0)
+    else:
+        return None
+    command.name = _SNAPSHOT
+    return command
 
 
 class Trace(context.Block):
@@ -34,6 +65,7 @@ class Trace(context.Block):
         self.steps: list[Step] = []
         self.keeps_buffers = buffers
         self.device: Device | None = None
+        self._uncounted: list[tuple[Step, str, Array]] = []  # written arrays that may yet be given a length
 
     @property
     def time(self) -> float:
@@ -41,12 +73,27 @@ class Trace(context.Block):
 
     def opening(self, outer: context.Context) -> dict[str, Any]:
         stream.before_readback("trace()", "Put trace() around the block, or around run().")
-        return {"traces": (*outer.traces, self)}
+        guards = outer.guards or (_Poisoner() if self.keeps_buffers else None)
+        return {"traces": (*outer.traces, self), "guards": guards}
 
     def closed(self, failed: bool) -> None:
         if not failed and (now := context.current()).collector:  # inside a check, the block's work has yet to run
             with context.Block(traces=(*now.traces, self)):
                 stream.before_readback("trace()")
+        if not failed:
+            self._keep_counts()
+        self._uncounted = []
+
+    def _keep_counts(self) -> None:
+        """Called between runs. A stage gives its result a length only after the step that wrote it has been issued."""
+        waiting, self._uncounted = self._uncounted, []
+        for step, name, array in waiting:
+            count: Any = array.storage.count if array.device_count is None else array.device_count
+            if count is None:
+                self._uncounted.append((step, name, array))
+            elif count is array.device_count or count.max_value == array.capacity:  # else it counts other rows
+                step.counts[name] = count.empty_like()
+                start_untraced(count.device, Copy(count, step.counts[name]))
 
     def __repr__(self) -> str:
         rows = [f"{step.time * 1e6:12,.1f} µs  {step.name:<28}{step.stage}".rstrip() for step in self.steps]
@@ -63,8 +110,14 @@ class Trace(context.Block):
         """A widget that steps through the buffers of `trace(buffers=True)`."""
         return pictures.TraceExplorer(self)
 
+    def add(self, step: Step, command: Command) -> None:
+        self.steps.append(step)
+        written = {name: command.writes[name] for name in step.buffers}
+        self._uncounted += [(step, name, one) for name, one in written.items() if isinstance(one, Array)]
+
     def probe(self, device: Device) -> Probe:
         self.device = device
+        self._keep_counts()
         return Probe(self)
 
 
@@ -81,7 +134,7 @@ class Probe:
         for command in commands:
             if isinstance(command, Timestamp):
                 self._mine.append(False)
-            if isinstance(command, Barrier) or (isinstance(command, Copy) and command.name == _SNAPSHOT):
+            if isinstance(command, Barrier) or (isinstance(command, Copy | CopyImage) and command.name == _SNAPSHOT):
                 result.append(command)
                 continue
             step = Step(command.name, ".".join(command.stages))
@@ -91,10 +144,9 @@ class Probe:
             self._mine += [True, True]
             self._steps.append((command, step))
             for name, target in command.writes.items():
-                if self._trace.keeps_buffers and hasattr(target, "empty_like"):  # an Array, not an image or a Span
-                    step.buffers[name] = target.empty_like()
-                    result.append(Copy(target, step.buffers[name]))
-                    result[-1].name = _SNAPSHOT
+                if self._trace.keeps_buffers and (snapshot := _snapshot(target)):
+                    step.buffers[name] = snapshot.target
+                    result.append(snapshot)
         return result
 
     def report(self, seconds: np.ndarray, leave_out: Collection[Command]) -> np.ndarray:
@@ -103,7 +155,7 @@ class Probe:
         for (command, step), (start, end) in zip(self._steps, seconds[mine].reshape(-1, 2), strict=True):
             step.time = float(end - start)
             if command not in leave_out:
-                self._trace.steps.append(step)
+                self._trace.add(step, command)
         return np.asarray(seconds[~mine])
 
 

@@ -7,13 +7,13 @@ from vkkit.runtime.vulkan import vk
 from vkkit.runtime.vulkan.device import Device
 from vkkit.runtime.vulkan.vk import NULL, Handle, lib
 
+_USAGE = ("STORAGE", "SAMPLED", "TRANSFER_SRC")  # a trace copies from it
+
 
 class Image:
     """`format` and `usage` are Vulkan's names without their prefix: "R32G32B32A32_SFLOAT", ("STORAGE", "SAMPLED")."""
 
-    def __init__(
-        self, device: Device, width: int, height: int, format: str, usage: tuple[str, ...] = ("STORAGE", "SAMPLED")
-    ) -> None:
+    def __init__(self, device: Device, width: int, height: int, format: str, usage: tuple[str, ...] = _USAGE) -> None:
         self.device = device
         self.width, self.height, self.format = width, height, format
         limit = device.limits["maxImageDimension2D"]

@@ -28,7 +28,9 @@ class Largest:
         counts, every = np.asarray(stats.count, np.int64), class_names(stats, names)
         self.places = np.sort(np.argsort(-counts, kind="stable")[:_MOST_CLASSES])
         self.names = [str(every[place]) for place in self.places]
-        self.note = f", in the {len(self.places)} largest of {len(counts):,} classes" * (len(counts) > _MOST_CLASSES)
+        self.note = (
+            f", in the {_MOST_CLASSES} largest of {len(counts):,} classes" if len(counts) > _MOST_CLASSES else ""
+        )
 
     def label(self, axes: Any) -> None:
         axes.set_yticks(range(len(self.names)), [style.literal(name)[:40] for name in self.names])
@@ -94,12 +96,15 @@ class OutlierExplorer(Panel):
         self._pipeline.run()
         marks = self.outliers.mark.numpy()
         wanted = (self._place == self.chosen.value) | (self.chosen.value < 0)
-        result, (points, bars) = style.figure(1, 2, (10, 4.6), width_ratios=[3, 2])
-        result.suptitle(f"Rows more than {self.threshold.value:.3g} past their class's mean rise or fall")
+        if self.narrow:
+            result, (points, bars) = style.figure(2, 1, (5.4, 8.6))
+        else:
+            result, (points, bars) = style.figure(1, 2, (10, 5), width_ratios=[3, 2])
+        result.suptitle(f"Rows more than {self.threshold.value:.3g} past their class's mean rise or fall", wrap=True)
         for mark, (label, color, size) in _LOOKS.items():
             rows = np.flatnonzero((marks == mark) & wanted)
             every = -(-len(rows) // _MOST_POINTS) or 1
-            label = f"{label}: {len(rows):,}" + f" (1 in {every:,} drawn)" * (every > 1)
+            label = f"{label}: {len(rows):,} (1 in {every:,} drawn)" if every > 1 else f"{label}: {len(rows):,}"
             points.scatter(self._source[rows[::every]], self._target[rows[::every]], size, color, lw=0, label=label)
             if mark:
                 tally = np.bincount(self._place[marks == mark], minlength=self._shown.places.max(initial=0) + 1)
@@ -107,7 +112,8 @@ class OutlierExplorer(Panel):
                 bars.barh(y, tally[self._shown.places], 0.4, color=color)
         left, right = points.get_xlim()
         points.plot([left, right], [left, right], color="black", lw=0.6, label="no change", scalex=False, scaley=False)
-        points.legend(loc="upper left", title=f"not judged: {np.sum((marks < 0) & wanted):,}")
+        unjudged = f"not judged: {np.sum((marks < 0) & wanted):,}"
+        result.legend(loc="outside lower center", ncols=2 if self.narrow else 4, title=unjudged, frameon=False)
         points.set(xlabel=style.literal(self._axis_names[0]), ylabel=style.literal(self._axis_names[1]))
         points.set_title(style.literal(self.chosen.label) if self.chosen.value >= 0 else "All classes", size=10)
         self._shown.label(bars)

@@ -61,7 +61,7 @@ def describe_pixel(mesh: Mesh, buffers: Buffers, pixel: tuple[int, int]) -> str:
     table = [[f"{label:<16}" for label in ["", *(f"vertex {index}" for index in corners), "this pixel"]]]
     for name, values in columns.items():
         cells = [" ".join(f"{value:7.3f}" for value in row) for row in values]
-        table.append([cell.rjust(max(map(len, cells))) for cell in [name, *cells]])
+        table.append([cell.rjust(max(map(len, cells))) for cell in [name.center(len(cells[0])), *cells]])
     color = ", ".join(f"{value:.3f}" for value in np.asarray(buffers.picture)[pixel])
     heading += f"triangle {triangle}, depth {depth:.6f}, shaded ({color})"
     return "\n".join([heading, *map("    ".join, zip(*table, strict=True))])

@@ -36,8 +36,10 @@ def scaling(comparison: Comparison, metric: str) -> Figure:
     )
     scale, label = scale_of(values, metric)
     for (name, row), (middle, first, third) in zip(series.items(), values.transpose(0, 2, 1) / scale, strict=True):
-        faults = sorted({one.status for one in row} - {"ok"}) + ["unchecked"] * (not row[0].checked)
-        text = literal(name) + f" ({', '.join(faults)})" * bool(faults)
+        faults = sorted({one.status for one in row} - {"ok"})
+        if not row[0].checked:
+            faults.append("unchecked")
+        text = literal(f"{name} ({', '.join(faults)})" if faults else name)
         (line,) = axes.plot(sizes, middle, "o-", markersize=4, label=text)
         axes.fill_between(sizes, first, third, color=line.get_color(), alpha=0.25, linewidth=0)
     if timed := [row for row in series.values() if all(one.bytes for one in row)]:
@@ -67,13 +69,17 @@ def portability(sweeps: Sequence[Sweep]) -> Figure:
     places = np.arange(1, len(common) + 1)
     for sweep, ranking in zip(sweeps, rankings, strict=True):
         times = np.array([(ranking[key].median, *ranking[key].quartiles) for key in common]).T
-        middle, first, third = times / (times[0].min() or 1)
-        best = config_text(ranking[common[middle.argmin()]].config)
+        winner = sweep.ranking[0]
+        middle, first, third = times / (winner.median or 1)
+        shared = config_key(winner.config) in common
+        best = config_text(winner.config) if shared else f"{config_text(winner.config)} (not in common)"
         text = f"{timed_on(sweep.device, sweep.software)}\n{literal(f'{sweep.stage}({sweep.inputs}); best: {best}')}"
         (line,) = axes.plot(places, middle, "o-", markersize=3, linewidth=1, label=text)
         axes.fill_between(places, first, third, color=line.get_color(), alpha=0.25, linewidth=0)
-        axes.plot(places[middle.argmin()], 1, "*", markersize=13, color=line.get_color())
+        stars = [places[common.index(config_key(winner.config))]] if shared else []
+        axes.plot(stars, np.ones(len(stars)), "*", markersize=13, color=line.get_color())
     axes.set_yscale("log")
+    axes.set_ylim(bottom=min(axes.get_ylim()[0], 0.97))  # each sweep's best is at 1, in common or not
     _label_plainly(axes, "{x:g}×")
     axes.locator_params("x", integer=True)
     axes.set(xlabel="the configs in common, by their rank in the first sweep", ylabel="time over that sweep's best")

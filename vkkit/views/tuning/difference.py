@@ -7,7 +7,7 @@ from vkkit.tuning.check import Report
 from vkkit.views.buffers import is_image, plottable
 from vkkit.views.style import BLUE, GREY, RED, Figure, figure, literal
 
-_WINDOW, _BINS = 40, 400
+_WINDOW, _BINS = 40, 150  # a bin is at least a pixel each way
 
 
 def _runs(length: int) -> np.ndarray:
@@ -23,13 +23,20 @@ def _where(axes: Axes, wrong: np.ndarray, first: tuple[int, ...]) -> None:
         axes.imshow(
             plane, cmap="Oranges", vmin=0, vmax=1.4, extent=(-0.5, columns - 0.5, rows - 0.5, -0.5), aspect="auto"
         )
-        axes.plot(first[1], first[0], "o", markerfacecolor="none", color="black", markersize=10)
-        axes.set(xlabel="column", ylabel="row")
+        axes.plot(first[1], first[0], "o", markerfacecolor="none", color=RED, markersize=10, markeredgewidth=1.5)
+        axes.use_sticky_edges = False  # with a margin, the axes cannot hide the first or the last row or column
+        axes.set(xlabel="column", ylabel="row", xmargin=0.04, ymargin=0.04)
     else:
         edges = np.append(_runs(wrong.size), wrong.size)
         shares = np.add.reduceat(wrong.reshape(-1), edges[:-1], dtype=np.int64) / np.diff(edges)
-        axes.stairs(100 * shares, edges, fill=True, color=RED, linewidth=0.8)
-        axes.set(xlabel="index", ylabel="wrong, %", xlim=(0, wrong.size))
+        axes.stairs(100 * shares, edges - 0.5, fill=True, color=RED)
+        # A run can be thinner than a pixel, and one wrong element can be no height beside a run that is all wrong.
+        runs = np.split(wrong.reshape(-1), edges[1:-1])
+        firsts = [start + run.argmax() for start, run in zip(edges, runs, strict=False) if run.any()]
+        axes.plot(firsts, 100 * shares[shares > 0], ".", color=RED, clip_on=False, zorder=3)
+        margin = 0.5 + 0.03 * wrong.size  # or the axis would hide the first element
+        axes.set(xlabel="index", ylabel="wrong, %", xlim=(-margin, wrong.size - 1 + margin))
+        axes.locator_params("x", integer=True, nbins=5)
     axes.set_title(f"{wrong.sum():,} of {wrong.size:,} are wrong", size=10)
 
 
@@ -39,7 +46,7 @@ def difference(report: Report) -> Figure:
     picture, (whole, near) = figure(1, 2, size=(9, 3.4))
     picture.suptitle(literal(f"{report.call}: {report.output}"), size=10)
     _where(whole, report.wrong, report.index or ())
-    start = max(int(report.wrong.argmax()) - _WINDOW // 3, 0)
+    start = max(min(int(report.wrong.argmax()) - _WINDOW // 3, report.wrong.size - _WINDOW), 0)
     at = np.arange(start, min(start + _WINDOW, report.wrong.size))
     got, expected, wrong = plottable(report.got.flat[at]), plottable(report.expected.flat[at]), report.wrong.flat[at]
     near.plot(at, expected, "o-", color=GREY, markerfacecolor="white", linewidth=1, label="expected")
@@ -47,8 +54,10 @@ def difference(report: Report) -> Figure:
     near.plot(at[wrong], got[wrong], "x", color=RED, label="wrong")
     if (blank := wrong & np.isnan(got)).any():
         edge = near.get_xaxis_transform()
-        near.plot(at[blank], [0.97] * blank.sum(), "^", color=RED, transform=edge, label="unwritten or not finite")
-    near.set(xlabel="index" + ", flattened" * (report.wrong.ndim > 1), ylabel="value")
+        near.plot(
+            at[blank], np.full(blank.sum(), 0.97), "^", color=RED, transform=edge, label="unwritten or not finite"
+        )
+    near.set(xlabel="index, flattened" if report.wrong.ndim > 1 else "index", ylabel="value")
     near.locator_params("x", integer=True, nbins=5)
     near.ticklabel_format(axis="x", useOffset=False, style="plain")
     near.set_title(f"Around the first, at {list(report.index or ())}", size=10)

@@ -88,7 +88,8 @@ class Cells:
     def status(self, column: int, row: int) -> str:
         """That of its best result; else "pending", or "" where the grid has no config."""
         statuses = {result.status for result in self.at(column, row)}
-        statuses |= {"pending"} if (self.xs[column], self.ys[row]) in self._pending else set()
+        if (self.xs[column], self.ys[row]) in self._pending:
+            statuses.add("pending")
         return next((status for status in ("ok", *_LOOKS) if status in statuses), "")
 
     def values(self, metric: str) -> np.ndarray:
@@ -124,11 +125,12 @@ def draw(axes: Axes, cells: Cells, metric: str) -> None:
     timed = metric == "time"
     norm = LogNorm(low, min(max(high, low * 1.05), low * _WORST_SHOWN)) if timed else Normalize(0, high)
     image = axes.imshow(values, cmap="viridis_r" if timed else "viridis", norm=norm, origin="lower", aspect="auto")
-    clipped = timed and high > low * _WORST_SHOWN
-    bar = axes.figure.colorbar(image, ax=axes, label=label, format=number, extend="max" if clipped else "neither")
-    if timed:
-        bar.set_ticks(list(np.geomspace(low, norm.vmax or high, 5)))
-        bar.ax.yaxis.set_minor_locator(NullLocator())
+    if positive.size:  # with no timings there is no scale
+        extend = "max" if timed and high > low * _WORST_SHOWN else "neither"
+        bar = axes.figure.colorbar(image, ax=axes, label=label, format=number, extend=extend)
+        if timed:
+            bar.set_ticks(list(np.geomspace(low, norm.vmax or high, 5)))
+            bar.ax.yaxis.set_minor_locator(NullLocator())
 
     ties = sweep.ties
     legend: dict[str, Any] = {}
@@ -153,18 +155,22 @@ def draw(axes: Axes, cells: Cells, metric: str) -> None:
 
     for axis, name, ticks in [(axes.xaxis, cells.x or "", cells.xs), (axes.yaxis, cells.y or "", cells.ys)]:
         step = 1 + len(ticks) // 24
-        axis.set_ticks(range(0, len(ticks) * bool(name), step), map(str, ticks[::step] * bool(name)), parse_math=False)
+        places = range(0, len(ticks), step) if name else range(0)
+        axis.set_ticks(places, [str(ticks[place]) for place in places], parse_math=False)
         axis.set_label_text(name, parse_math=False)
     notes = [config_text(cells.fixed)] if cells.fixed else []
     if "variant" not in cells.fixed and 0 < len(cells.variants) < len(sweep.axes["variant"]):
         notes.append(f"{', '.join(cells.variants)} only")
-    notes += [f"best over {', '.join(cells.folded)}"] if cells.folded else []
-    notes += [] if sweep.checked else ["unchecked"]
+    if cells.folded:
+        notes.append(f"best over {', '.join(cells.folded)}")
+    if not sweep.checked:
+        notes.append("unchecked")
     lines = [literal(f"{sweep.stage}({sweep.inputs})"), literal("; ".join(notes))]
     axes.set_title("\n".join(filter(None, [*lines, timed_on(sweep.device, sweep.software)])), size=9.5, wrap=True)
     if legend:
         names = sorted(legend, key=lambda name: ("best" not in name, name))
-        axes.figure.legend([legend[name] for name in names], names, loc="outside lower center", ncols=4, frameon=False)
+        handles, columns = [legend[name] for name in names], int(axes.figure.bbox.width / axes.figure.dpi / 2)
+        axes.figure.legend(handles, names, loc="outside lower center", ncols=columns, frameon=False)
 
 
 def size_of(cells: Cells) -> tuple[float, float]:
