@@ -191,7 +191,7 @@ def test_everything_fits_a_narrow_window(lab):
         for index in WIDGETS:
             widget = lab.widget(index)
             expect(widget.locator("img")).to_have_js_property(
-                "naturalWidth", {VIEWER: 480, INSPECTOR: 520}.get(index, 540)
+                "naturalWidth", {VIEWER: 480, INSPECTOR: 520, TRACE: 650}.get(index, 540)
             )
             parts = widget.locator("img, select, button, textarea, .widget-readout, .widget-html").locator(
                 "visible=true"

@@ -10,14 +10,14 @@ import vkkit
 pytest.importorskip("anywidget")
 
 from IPython.core.interactiveshell import InteractiveShell
+from IPython.utils.capture import capture_output
 from ipywidgets.widgets.widget import _instances
 
 from vkkit.views import widget
 
 SET_UP = """
 import numpy as np, vkkit
-from vkkit.views.points import KeyBits
-from vkkit.views.radix import RadixPasses
+from vkkit.views import HistogramTables, KeyBits, RadixPasses, ScanTiles, SplitPasses
 x = np.arange(300, dtype=np.uint32)
 points = np.random.default_rng(0).random((30, 3))
 mesh = vkkit.Mesh(points, np.arange(30).reshape(-1, 3))
@@ -42,6 +42,9 @@ WIDGETS = [
     "vkkit.class_stats(*table).explore(*table)",
     "KeyBits(points)",
     "RadixPasses(x[:4])",
+    "SplitPasses(x[:4])",
+    "ScanTiles(x)",
+    "HistogramTables(x)",
 ]
 
 
@@ -103,6 +106,20 @@ def test_a_widget_lives_while_it_is_named_or_on_show(run):
     assert held() == shown
     run("pass", "b")
     assert held() < shown
+
+
+@pytest.mark.parametrize("progress", [None, False])
+def test_progress_in_a_notebook_is_no_widget_and_ends_empty(run, progress):
+    run("get_ipython().kernel = None")
+    with capture_output() as captured:
+        run(f"vkkit.tune(vkkit.scan, x, space={{'items': [8]}}, samples=1, progress={progress});")
+    shown = [output.data for output in captured.outputs]
+    if progress is None:
+        assert {kind for data in shown for kind in data} == {"text/plain", "text/html"}
+        assert 'max="1"' in shown[1]["text/html"]
+        assert shown[-1] == {"text/plain": ""}
+    else:
+        assert shown == []
 
 
 def test_an_explorer_that_leaves_the_page_stops_its_sweep():

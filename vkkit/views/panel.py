@@ -9,12 +9,14 @@ from typing import Any
 
 import ipywidgets
 from matplotlib.axes import Axes
+from matplotlib.figure import Figure
 
 from vkkit.views.style import png
 from vkkit.views.widget import Scripted, Widget, weakly
 
 # Matplotlib is not thread-safe, and JupyterLab runs widget callbacks beside the cells.
 drawing = threading.RLock()
+_NARROW_INCHES = 6.5
 
 
 class _Script(Scripted):
@@ -25,7 +27,7 @@ class Panel(Widget, ipywidgets.VBox):
     """A subclass sets up its data, calls `super().__init__(controls)`, and defines `draw`, and perhaps `clicked`.
 
     `figure` is what was drawn last. An error in a callback shows under the picture, and is kept in `error`.
-    `narrow` is true while the page has room for about five inches of figure, so that `draw` can stack its plots.
+    While the page is `narrow`, a wide figure is squeezed, unless `draw` has stacked its plots.
     Any callback that a subclass adds must go through `weakly`.
     """
 
@@ -55,6 +57,8 @@ class Panel(Widget, ipywidgets.VBox):
     def refresh(self, change: object = None) -> None:
         with drawing, self.reporting():
             self.figure = self.draw()
+            if self.narrow and isinstance(self.figure, Figure):
+                _squeeze(self.figure)
             self.image.value = png(self.figure)
             self.update_still()
 
@@ -88,6 +92,13 @@ class Panel(Widget, ipywidgets.VBox):
             point = self.figure.transFigure.transform((x, y))
             if axes := next((one for one in self.figure.axes if one.contains_point(point)), None):
                 self.clicked(axes, *axes.transData.inverted().transform(point))
+
+
+def _squeeze(figure: Figure) -> None:
+    """Narrows the plots and keeps the size of the text, which the page would shrink until nobody could read it."""
+    figure.set_figwidth(min(figure.get_figwidth(), _NARROW_INCHES))
+    for title in *figure.texts, *(axes.title for axes in figure.axes):
+        title.set_wrap(True)
 
 
 def side_by_side(*parts: ipywidgets.Widget) -> Any:

@@ -150,7 +150,7 @@ class Explorer(Panel):
         self.cells = cells = heatmap.Cells(self.sweep, x, y, fixed)
         width, height = heatmap.size_of(cells)
         if self.narrow:
-            picture, axes = figure(2, size=(width - 2.6, height + 2.8), height_ratios=[height - 1, 1.2])
+            picture, axes = figure(2, size=(min(width - 2.6, 6.5), height + 2.8), height_ratios=[height - 1, 1.2])
         else:
             picture, axes = figure(1, 2, size=(width + 2.2, height + 0.6), width_ratios=[width - 1.5, 2])
         self._axes, samples = axes

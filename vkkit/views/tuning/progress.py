@@ -10,7 +10,8 @@ from tqdm import tqdm
 class NotebookBar(tqdm):
     def __init__(self, disable: bool | None, **options: Any) -> None:
         self._output = None if disable else display({"text/plain": ""}, raw=True, display_id=True)
-        super().__init__(disable=bool(disable), gui=True, miniters=0, **options)  # with `gui`, tqdm prints nothing
+        # With `gui`, tqdm prints nothing. Results come in bursts, so only their mean rate says anything.
+        super().__init__(disable=bool(disable), gui=True, miniters=0, smoothing=0, **options)
 
     def display(self, msg: str | None = None, pos: int | None = None) -> None:
         text = self.format_meter(**self.format_dict | {"ncols": 0})
