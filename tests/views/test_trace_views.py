@@ -94,4 +94,4 @@ def test_a_draw_shows_its_attachments():
         raster = vkkit.rasterize(corners, [[0, 1, 2]], (6, 9), config={"variant": "graphics"})
     (drawn,) = (step.buffers for step in trace.steps if step.name == "rasterize/draw")
     np.testing.assert_array_equal(drawn["triangle"].numpy()[..., 0], raster.triangle)
-    np.testing.assert_array_equal(drawn["weights"], raster.weights)
+    np.testing.assert_array_equal(drawn["weights"].numpy(), raster.weights)

@@ -3,6 +3,7 @@
 import html
 import threading
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -37,7 +38,7 @@ class Panel(Widget, ipywidgets.VBox):
         self.controls = list(controls)
         self.error: Exception | None = None
         self.figure: Any = self.draw()  # the first time, an error belongs to the calling cell
-        self.image = ipywidgets.Image(value=png(self.figure), layout={"align_self": "flex-start"})
+        self.image = ipywidgets.Image(value=_painted(self.figure), layout={"align_self": "flex-start"})
         if type(self).clicked is not Panel.clicked:
             self.image.add_class("vkkit-clickable")
         self.message, self._script = ipywidgets.HTML(), _Script()
@@ -59,7 +60,7 @@ class Panel(Widget, ipywidgets.VBox):
             self.figure = self.draw()
             if self.narrow and isinstance(self.figure, Figure):
                 _squeeze(self.figure)
-            self.image.value = png(self.figure)
+            self.image.value = _painted(self.figure)
             self.update_still()
 
     def still(self) -> bytes:
@@ -92,6 +93,12 @@ class Panel(Widget, ipywidgets.VBox):
             point = self.figure.transFigure.transform((x, y))
             if axes := next((one for one in self.figure.axes if one.contains_point(point)), None):
                 self.clicked(axes, *axes.transData.inverted().transform(point))
+
+
+def _painted(figure: Any) -> bytes:
+    """On a stack of its own: Matplotlib's parser of mathematics leaves cycles that hold every caller's frame."""
+    with ThreadPoolExecutor(1) as painter:
+        return painter.submit(png, figure).result()
 
 
 def _squeeze(figure: Figure) -> None:

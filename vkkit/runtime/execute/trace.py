@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import re
 from collections.abc import Collection
 from dataclasses import dataclass, field
@@ -10,8 +11,7 @@ from typing import Any
 import numpy as np
 
 from vkkit import pictures
-from vkkit.runtime.array import Array, allocate
-from vkkit.runtime.execute import context, stream
+from vkkit.runtime.execute import context, stream, transfer
 from vkkit.runtime.execute.commands import Barrier, Command, Copy, CopyImage, Dispatch, Fill, Span, Timestamp
 from vkkit.runtime.execute.poison import POISON
 from vkkit.runtime.execute.program import start_untraced
@@ -30,8 +30,22 @@ class Step:
     stage: str
     time: float = 0.0  # seconds
     groups: tuple[int, ...] | None = None
-    buffers: dict[str, Any] = field(default_factory=dict, repr=False)  # Arrays, as they were just after the step
-    counts: dict[str, Array] = field(default_factory=dict, repr=False)  # for those with a length on the device
+    buffers: dict[str, Any] = field(default_factory=dict, repr=False)  # Arrays and Texels, as the step left them
+    counts: dict[str, Any] = field(default_factory=dict, repr=False)  # of the Arrays whose length is on the device
+
+
+class Texels:
+    """Room for a copy of a colour image, which reads back as [height, width, channel]."""
+
+    def __init__(self, image: Image) -> None:
+        bits = re.findall(r"[RGBA](\d+)", image.format)
+        kind = {"SFLOAT": "float", "SINT": "int"}.get(image.format.partition("_")[2], "uint")
+        self.shape, self.dtype = (image.height, image.width, len(bits)), np.dtype(kind + bits[0])
+        self.nbytes = math.prod(self.shape) * self.dtype.itemsize
+        self.storage = image.device.pool.allocate(self.nbytes)
+
+    def numpy(self) -> np.ndarray:
+        return transfer.download(Span(self.storage, self.nbytes)).view(self.dtype).reshape(self.shape)
 
 
 class _Poisoner:
@@ -46,12 +60,10 @@ class _Poisoner:
 def _snapshot(target: Any) -> Copy | CopyImage | None:
     """The command that keeps what a step wrote. There is none for a Span or a depth attachment."""
     command: Copy | CopyImage
-    if isinstance(target, Array):
+    if hasattr(target, "empty_like"):  # an Array
         command = Copy(target, target.empty_like())
-    elif isinstance(target, Image) and (channels := re.findall(r"[RGBA](\d+)", target.format)):
-        kind = {"SFLOAT": "float", "SINT": "int"}.get(target.format.partition("_")[2], "uint")
-        shape = (target.height, target.width, len(channels))
-        command = CopyImage(target, "target", allocate(target.device, shape, np.dtype(kind + channels[0])), 0)
+    elif isinstance(target, Image) and target.format.startswith("R"):
+        command = CopyImage(target, "target", Texels(target), 0)
     else:
         return None
     command.name = _SNAPSHOT
@@ -65,7 +77,7 @@ class Trace(context.Block):
         self.steps: list[Step] = []
         self.keeps_buffers = buffers
         self.device: Device | None = None
-        self._uncounted: list[tuple[Step, str, Array]] = []  # written arrays that may yet be given a length
+        self._uncounted: list[tuple[Step, str, Any]] = []  # written arrays that may yet be given a length
 
     @property
     def time(self) -> float:
@@ -88,7 +100,7 @@ class Trace(context.Block):
         """Called between runs. A stage gives its result a length only after the step that wrote it has been issued."""
         waiting, self._uncounted = self._uncounted, []
         for step, name, array in waiting:
-            count: Any = array.storage.count if array.device_count is None else array.device_count
+            count = array.storage.count if array.device_count is None else array.device_count
             if count is None:
                 self._uncounted.append((step, name, array))
             elif count is array.device_count or count.max_value == array.capacity:  # else it counts other rows
@@ -113,7 +125,7 @@ class Trace(context.Block):
     def add(self, step: Step, command: Command) -> None:
         self.steps.append(step)
         written = {name: command.writes[name] for name in step.buffers}
-        self._uncounted += [(step, name, one) for name, one in written.items() if isinstance(one, Array)]
+        self._uncounted += [(step, name, one) for name, one in written.items() if not isinstance(one, Image)]
 
     def probe(self, device: Device) -> Probe:
         self.device = device

@@ -12,6 +12,7 @@ class NotebookBar(tqdm):
         self._output = None if disable else display({"text/plain": ""}, raw=True, display_id=True)
         # With `gui`, tqdm prints nothing. Results come in bursts, so only their mean rate says anything.
         super().__init__(disable=bool(disable), gui=True, miniters=0, smoothing=0, **options)
+        self.refresh()
 
     def display(self, msg: str | None = None, pos: int | None = None) -> None:
         text = self.format_meter(**self.format_dict | {"ncols": 0})
