@@ -309,3 +309,39 @@ def test_random_chains_equal_their_recordings(seed, either_memory):
         pipeline.run()
         for ours, theirs in zip(plain, recorded, strict=True):
             assert np.array_equal(ours, theirs)
+
+
+def test_an_array_that_a_plan_made_has_no_memory_outside_it(either_memory):
+    kept = []
+
+    @vkkit.stage(planned=True)
+    def keeps(x, *, config):
+        kept.append(floats(1, 2))
+        return vkkit.scan(kept[0])
+
+    assert keeps(floats(0)).numpy().tolist() == [1, 3]
+    for use in kept[0].numpy, lambda: vkkit.scan(kept[0]), lambda: keeps(floats(0, 0)):
+        with pytest.raises(ValueError, match="no memory outside"):
+            use()
+
+
+def test_an_argument_that_the_stage_also_writes_by_another_name_gets_its_barriers(either_memory):
+    shared = floats(1, 2)
+
+    @vkkit.stage(planned=True)
+    def overwrites(x, *, config):
+        shared.write(floats(5, 6))
+        return x.copy()
+
+    assert overwrites(floats(3, 4)).numpy().tolist() == [3, 4]
+    shared.write([1, 2])
+    assert overwrites(shared).numpy().tolist() == [5, 6]
+
+
+def test_a_planned_stage_may_replay_a_recording():
+    with vkkit.record() as pipeline:
+        sums = vkkit.scan(source := floats(1, 2))
+    replays = vkkit.stage(planned=True)(lambda *, config: pipeline.run() or sums.copy())
+    assert replays().numpy().tolist() == [1, 3]
+    source.write([2, 2])
+    assert replays().numpy().tolist() == [2, 4]

@@ -127,7 +127,7 @@ def test_which_lists_are_one_array():
     row, x = np.float32([1, 2]), vkkit.array([1, 2])
     for data in [[1, 2], [3, 4]], [row, row]:
         assert given(data).shape == (2, 2)
-    for several in [x, x], [row, x], [row, row[:1]], [row, row.astype(np.int8)]:
+    for several in [x, x], [row, x], [row, row[:1]]:
         assert [type(one) for one in given(several)] == [vkkit.Array] * 2
 
 
@@ -151,3 +151,28 @@ def test_a_config_that_was_applied_before_dataclasses_counted_still_applies(devi
 
     tuned.update({tuned.Problem(device.name, "echo", ("int64",), 1): {"k": 7}})
     assert echo([1, 2], Slotted(vkkit.zeros(100))) == 7
+
+
+def test_host_rows_of_one_shape_are_one_array_whatever_their_types():
+    seen = vkkit.stage()(lambda x, *, config: x)
+    assert seen([np.float32([1, 2]), [3, 4]]).numpy().tolist() == [[1, 2], [3, 4]]
+    assert seen([np.array(1.5), 2]).numpy().tolist() == [1.5, 2]
+
+
+@pytest.mark.parametrize("planned", [False, True])
+def test_containers_with_no_array_reach_a_stage_as_they_are(planned):
+    @dataclasses.dataclass(eq=False)
+    class Mode:
+        name: str
+
+    mode, table = Mode("sum"), collections.defaultdict(int)
+
+    @vkkit.stage(reference=lambda given: given[0], planned=planned)
+    def looks(given, *, config):
+        assert given[1] is mode
+        assert given[2]["missing"] == 0
+        return given[0].copy()
+
+    x = vkkit.array([1, 2])
+    assert looks((x, mode, table)).numpy().tolist() == [1, 2]
+    assert vkkit.check(looks, (x, mode, table))

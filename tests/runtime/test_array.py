@@ -144,3 +144,11 @@ def test_views_of_one_array_still_share_after_a_deep_copy():
     duplicate.write(other)
     assert np.array_equal(duplicate.view_proj, other.view_proj)
     assert np.array_equal(original.view_proj, camera.view_proj)
+
+
+@pytest.mark.parametrize("rows", [1, 2, 3, 5, 2**22 + 1])
+@pytest.mark.parametrize("upload", [False, True])
+def test_a_write_stops_at_a_length_on_the_device(rows, upload):
+    x, ones = vkkit.array(np.full(rows + 8, 7, np.uint8)), np.ones(rows, np.uint8)
+    x.with_count(vkkit.array(np.uint32(rows))).write(vkkit.array(ones) if upload else ones)
+    assert np.array_equal(x.numpy(), np.r_[ones, [7] * 8])

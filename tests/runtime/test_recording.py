@@ -272,3 +272,57 @@ def test_work_that_could_not_be_repeated_is_refused(add):
     with pytest.raises(TypeError, match="one uint32 or uint64"):
         with_scratch(lambda capacity: 3, 8)
     assert total.item() == 0
+
+
+def test_replaying_inside_another_block_leaves_a_recording_as_it_was(add):
+    with vkkit.record() as inner:
+        table = words(1)
+        seen = table.copy()
+    with vkkit.record():
+        inner.run()
+        add(words(5), table)
+    inner.run()
+    assert (table.item(), seen.item()) == (6, 6)
+
+
+def test_scratch_is_issued_again_with_its_own_arguments():
+    needed, outputs = words(1), [vkkit.empty(1, np.uint32) for _ in range(2)]
+    with vkkit.record() as passed:
+        for out in outputs:
+            with_scratch(lambda capacity, out: out.write([capacity]) or needed, 8, out)
+    with vkkit.record() as captured:
+        for out in outputs:
+            with_scratch(lambda capacity: out.write([capacity]) or needed, 8)  # noqa: B023
+    needed.write([80])
+    passed.run()
+    assert [out.item() for out in outputs] == [100, 100]
+    with pytest.raises(ValueError, match="used other arrays than at first"):
+        captured.run()
+
+
+def test_what_scratch_work_made_cannot_be_used_after_it():
+    needed, made = words(1), []
+
+    def work():
+        with_scratch(lambda capacity: made.append(vkkit.zeros(capacity)) or needed, 8)
+        made[0].copy()
+
+    with pytest.raises(ValueError, match="Make it beforehand"), vkkit.record():
+        work()
+
+
+@pytest.mark.parametrize("traced", [False, True])
+@pytest.mark.parametrize("earlier_fault", [False, True])
+def test_a_fault_that_an_overflow_caused_is_not_raised(earlier_fault, traced):
+    needed, last, index = words(80), vkkit.empty(1, np.uint32), words(79)
+
+    def issue(capacity):
+        last.write(vkkit.take(vkkit.zeros(capacity, np.uint32), index))
+        return needed
+
+    expectation = pytest.raises(IndexError) if earlier_fault else contextlib.nullcontext()
+    with expectation, vkkit.trace() if traced else contextlib.nullcontext(), vkkit.record():
+        if earlier_fault:
+            vkkit.take(words(1), index)
+        with_scratch(issue, 8)
+    assert last.item() == 0

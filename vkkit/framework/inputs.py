@@ -39,16 +39,15 @@ def _uploaded(value: Any) -> Any:
 
 
 def _is_several(values: list[Any]) -> bool:
-    """Numbers are one array, and so are host rows of one shape and type."""
+    """Numbers are one array, and so are host rows of one shape."""
     if trees.parts(values) is None:
         return False
     if trees.leaves(values, Array):
         return True
     try:
-        rows = {(np.shape(one), np.asarray(one).dtype) for one in values}
+        return np.asarray(values).dtype.hasobject
     except ValueError:  # ragged
         return True
-    return len(rows) > 1 or rows.pop()[1].hasobject
 
 
 def ceil_div(a: int, b: int) -> int:

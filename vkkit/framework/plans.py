@@ -21,6 +21,8 @@ from vkkit.runtime.vulkan.image import Image
 from vkkit.runtime.vulkan.memory import ALIGNMENT, Placeholder, Storage
 from vkkit.runtime.watch import Files
 
+Place = tuple[Placeholder, Storage, int]  # the real memory that one stands for, and the offset in that
+
 MAX_PLANS = 128  # for each stage
 UNPLANNED: Any = object()
 _MAX_KEY = 256  # a longer one holds data, which is better uploaded than compared
@@ -48,7 +50,7 @@ def _describe(values: Iterable[Any], key: list[Any], inputs: dict[Storage, int])
             key += kind, value
         elif kind is float or isinstance(value, np.number | np.bool_):
             key += kind, np.asarray(value).tobytes()  # 0.0 equals -0.0, and NaN does not equal itself
-        elif (opened := trees.parts(value)) and len(key) + len(opened[1]) < _MAX_KEY:
+        elif trees.rebuilds(kind) and (opened := trees.parts(value)) and len(key) + len(opened[1]) < _MAX_KEY:
             key += kind, opened[0], len(opened[1])
             if not _describe(opened[1], key, inputs):
                 return False
@@ -89,11 +91,18 @@ class _Memory:
             return [guards.allocate(self._device, one.nbytes, one.label) for one in self.alone]
         return list(map(self._device.pool.allocate, self._sizes))
 
-    def point_at(self, storages: list[Storage]) -> None:
-        for one, storage in zip(self.alone, storages, strict=False):
-            one.point_at(storage)
-        for one, offset in self._shared:
-            one.point_at(storages[-1], offset)
+    def places(self, storages: list[Storage]) -> list[Place]:
+        alone = [(one, storage, 0) for one, storage in zip(self.alone, storages, strict=False)]
+        return alone + [(one, storages[-1], offset) for one, offset in self._shared]
+
+
+def _encoded(scheduled: encoder.Schedule, places: list[Place]) -> list[Any]:
+    for placeholder, storage, offset in places:
+        placeholder.point_at(storage, offset)
+    calls = encoder.vulkan_calls(scheduled)
+    for placeholder, _, _ in places:
+        placeholder.point_nowhere()  # the stage may have kept an Array over it
+    return calls
 
 
 class Plan:
@@ -102,7 +111,7 @@ class Plan:
     def __init__(self, function: Callable[..., Any], arguments: Any, inputs: Iterable[Storage], guarded: bool) -> None:
         self.device = device = selection.device_of(storage.device for storage in inputs)
         self.files, self.usable, self.roomy_calls, self._guarded = Files(), False, 0, guarded
-        self.files.add(tuned.location())
+        self.files.include(tuned.files())
         stand_ins = {storage: Placeholder(device, storage.nbytes) for storage in inputs}
         collector = context.Collector(files=self.files)
         try:
@@ -115,6 +124,7 @@ class Plan:
             return
         if not _describe([result], [], returned):
             return
+        self.written = written  # an argument that is among these would lack its barriers
         self._results, self._structure = trees.flatten(result)
         self._inputs = list(stand_ins.values())
         self._memory = _Memory(device, collector.made, set(collector.made) if guarded else returned)
@@ -131,12 +141,9 @@ class Plan:
             more = scratch.allocate(guards) if scratch else []
             addresses = (device.pool.trims, *map(_address, (*inputs, *made, *more)))
             if (calls := encodings.get(addresses)) is None:
-                for placeholder, storage in zip(self._inputs, inputs, strict=True):
-                    placeholder.point_at(storage)
-                self._memory.point_at(made)
-                if scratch:
-                    scratch.point_at(more)
-                calls = remember(encodings, addresses, encoder.vulkan_calls(scheduled), _MAX_ENCODINGS)
+                places = [(one, storage, 0) for one, storage in zip(self._inputs, inputs, strict=True)]
+                places += self._memory.places(made) + (scratch.places(more) if scratch else [])
+                calls = remember(encodings, addresses, _encoded(scheduled, places), _MAX_ENCODINGS)
             return device.queue.issue(calls)
 
         with device.lock:  # the placeholders are shared between threads
@@ -176,7 +183,7 @@ class Plans:
         plan = self._plans.get(key)
         if plan is None or plan.files.changed() or plan.roomy_calls >= _ROOMY_CALLS:
             plan = remember(self._plans, key, Plan(self._function, arguments, inputs, guards is not None), MAX_PLANS)
-        if not plan.usable:
+        if not plan.usable or not plan.written.isdisjoint(inputs):
             return UNPLANNED
         try:
             return plan.run(inputs, guards)

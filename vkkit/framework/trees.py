@@ -69,6 +69,11 @@ def _flatten(node: Any, found: list[Any], is_leaf: Callable[[Any], bool] | None,
     return type(node), opened[0], tuple(children)
 
 
+def rebuilds(kind: type) -> bool:
+    """Whether `rebuild` keeps this type of container. Most subclasses of dict, list and tuple become plain ones."""
+    return kind in (tuple, list, dict, OrderedDict) or hasattr(kind, "_fields") or _container(kind) is object
+
+
 def rebuild(structure: Structure, new_leaves: Collection[Any]) -> Any:
     """A dataclass is filled in without its `__init__`, since its leaves may now be of another kind."""
     return _rebuild(structure, iter(new_leaves))
@@ -98,10 +103,8 @@ def leaves(tree: Any, kind: Any = object) -> list[Any]:
 
 
 def map_leaves(function: Callable[[Any], Any], tree: Any, kind: Any = Array) -> Any:
-    """The tree with `function` applied to each leaf of that `kind`. A tree that has none is returned as it is."""
-    found, structure = flatten(tree)
-    if not any(isinstance(leaf, kind) for leaf in found):
-        return tree
+    """The tree with `function` applied to each leaf of that `kind`. A branch that has none is kept as it is."""
+    found, structure = flatten(tree, is_leaf=lambda branch: not leaves(branch, kind))
     return rebuild(structure, [function(leaf) if isinstance(leaf, kind) else leaf for leaf in found])
 
 

@@ -75,22 +75,26 @@ def _parse(path: str) -> dict[Problem, Config]:
 
 @functools.lru_cache(1)
 def _load(version: Any) -> tuple[Files, dict[Problem, Config]]:
-    files = Files()
-    files.add(location())
+    watched = Files()
+    watched.add(location())
     try:
-        return files, _parse(location())
+        return watched, _parse(location())
     except Error as error:
         warnings.warn(f"{error} Going on with the built-in defaults.", stacklevel=1)
-        return files, {}
+        return watched, {}
+
+
+def files() -> Files:
+    """The file as it stands now, to ask later whether it has changed."""
+    if _load(version())[0].changed():
+        _load.cache_clear()
+    return _load(version())[0]
 
 
 def applied() -> dict[Problem, Config]:
     """What the user has applied, as the file stands now. Do not change the result."""
-    files, configs = _load(version())
-    if files.changed():
-        _load.cache_clear()
-        _, configs = _load(version())
-    return configs
+    files()
+    return _load(version())[1]
 
 
 def update(changes: dict[Problem, Config | None]) -> None:

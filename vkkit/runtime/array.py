@@ -210,8 +210,10 @@ def upload(device: Device, values: np.ndarray) -> Array:
         mark_as_input(result)
     elif values.nbytes <= Update.MAX_BYTES:
         stream.emit(device, Update(result, values.tobytes()))
-    else:
-        raise RecordingError("This upload is too large to be part of a plan.")
+    else:  # anywhere else, the stage then runs without a plan
+        raise RecordingError(
+            f"Inside with_scratch, a planned stage uploads at most {Update.MAX_BYTES:,} bytes at once."
+        )
     return result
 
 

@@ -105,9 +105,15 @@ def copy_in_shader(source: Array, target: Array) -> None:
     shader("runtime/copy")(source=source, target=target, words=source.capacity, threads=(source.capacity + 3) // 4)
 
 
+def _ends_inside_a_word(x: Array) -> bool:
+    """Whether writing whole words would reach the rows after it."""
+    return x.nbytes % 4 != 0 and x.nbytes < x.storage.nbytes
+
+
 def _copy(source: Array, target: Array) -> None:
     device = selection.device_of([source.device, target.device])
-    if device.vendor == "nvidia" and source.nbytes >= 1 << 22:  # an H100's own copy runs at under a third of that speed
+    # An H100's own copy runs at under a third of a shader's speed.
+    if device.vendor == "nvidia" and source.nbytes >= 1 << 22 and not _ends_inside_a_word(target):
         copy_in_shader(source, target)
     else:
         stream.emit(device, Copy(source, target))
@@ -124,7 +130,7 @@ def write(x: Array, data: ArrayLike | Array) -> None:
     if isinstance(source, Array):
         if source.storage is not x.storage:
             _copy(source, x)
-    elif context.current().collector:
+    elif context.current().collector or _ends_inside_a_word(x):
         stream.emit(x.device, Copy(upload(x.device, source), x))
     else:
         transfer.upload(as_bytes(source), x.storage)

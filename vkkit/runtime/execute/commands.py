@@ -141,6 +141,7 @@ class Body(NamedTuple):
     commands: list[Command]
     made: list[Storage]  # what it allocated
     report: Span  # host memory, to which it copies the capacity that it would have needed
+    undo: list[Copy]  # to run if the capacity was too small
 
 
 @dataclass(eq=False)

@@ -58,7 +58,13 @@ class Part:
 
 
 def parts_of(commands: Sequence[Command]) -> list[Part]:
-    ends = [index + 1 for index, command in enumerate(commands) if isinstance(command, Scratch)]
+    ends, inside = [], set[Storage]()
+    for index, command in enumerate(commands):
+        if isinstance(command, Scratch):
+            ends.append(index + 1)
+            inside |= written_by([command]).intersection(command.body.made)
+        elif inside and any(one.storage in inside for one in (*command.reads.values(), *command.writes.values())):
+            raise ValueError("An array that with_scratch's function made is used after it. Make it beforehand.")
     limits = zip([0, *ends], [*ends, len(commands)], strict=True)
     return [Part(list(commands[start:end])) for start, end in limits if start < end]
 
@@ -91,7 +97,9 @@ def _fits(device: Device, scratch: Scratch, ticket: int) -> bool:
     device.queue.drain(ticket, enough=lambda: 0xFFFFFFFF not in words.unpack(data))
     device.queue.raise_errors()
     scratch.needed = int.from_bytes(data, "little")
-    return scratch.needed <= scratch.body.capacity
+    if (overflowed := scratch.needed > scratch.body.capacity) and scratch.body.undo:
+        device.queue.drain(start_untraced(device, *scratch.body.undo))
+    return not overflowed
 
 
 class Program:

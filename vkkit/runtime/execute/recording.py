@@ -1,11 +1,12 @@
 """Record once, replay with new contents."""
 
+import functools
 from typing import Any
 
 from vkkit.errors import RecordingError
 from vkkit.runtime.execute import context, stream
-from vkkit.runtime.execute.commands import Command
-from vkkit.runtime.execute.program import Program, expanded
+from vkkit.runtime.execute.commands import Command, Reset
+from vkkit.runtime.execute.program import Program, expanded, written_by
 
 
 class Recording(context.Block):
@@ -39,23 +40,38 @@ class Recording(context.Block):
         collector, self._collector = self._collector, None
         if failed or collector is None:
             return
+        self._state = "finished"
         if collector.device:
             stream.keep_initial_contents(collector)
             self.program = Program(collector.device, collector.commands)
-        self._state = "finished"
-        self.run()
+            self._issue(self.program, collector.commands)
 
     def run(self) -> None:
         """Runs it and waits. Inside another `record()` block, it becomes part of that."""
         if self._state != "finished":
             raise RecordingError("This recording's block did not finish, so there is nothing to run. Record it first.")
-        if self.program is None:
-            return
+        if self.program:
+            self._issue(self.program, self._replayed)
+
+    @functools.cached_property
+    def _replayed(self) -> list[Command]:
+        """Its commands for a later block, which did not make its arrays and so must not restart the unchanged ones."""
+        assert self.program
+        written = written_by(self.program.commands)
+        return [
+            one
+            for one in self.program.commands
+            if not isinstance(one, Reset) or one.zeroed or one.target.storage in written
+        ]
+
+    def _issue(self, program: Program, commands: list[Command]) -> None:
         if outer := context.current().collector:
-            for command in self.program.commands:
-                stream.collect(outer, self.program.device, command)
+            if outer.files:
+                raise RecordingError("A recording has real arrays, so it cannot be part of a plan.")
+            for command in commands:
+                stream.collect(outer, program.device, command)
         else:
-            self.program.run()
+            program.run()
 
 
 def record() -> Recording:

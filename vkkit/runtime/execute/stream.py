@@ -50,5 +50,7 @@ def before_readback(what: str, advice: str = "") -> None:
     """Call it before the host reads a result. Inside `record()` nothing has run, so there it raises."""
     if collector := context.current().collector:
         if not collector.readbacks:
-            raise RecordingError(f"{what} needs a read-back, which cannot happen inside record(). {advice}")
+            raise RecordingError(
+                f"{what} needs a read-back, which cannot happen inside record() or with_scratch. {advice}"
+            )
         flush(collector)

@@ -9,7 +9,7 @@ from typing import Any
 from vkkit.errors import DeviceError
 from vkkit.runtime.vulkan import instance, vk
 from vkkit.runtime.vulkan.device import Device
-from vkkit.runtime.vulkan.memory import Block, Storage
+from vkkit.runtime.vulkan.memory import Allocation, Storage
 from vkkit.runtime.vulkan.vk import ffi, lib
 
 _OPAQUE_FD = _DEDICATED = 1
@@ -71,7 +71,7 @@ class Cuda:
                 storage.block.mappings.append(self._map(storage.block))
             return int(storage.block.mappings[0].pointer + storage.offset)
 
-    def _map(self, block: Block) -> _Mapping:
+    def _map(self, block: Allocation) -> _Mapping:
         kind, fd = lib.VK_EXTERNAL_MEMORY_HANDLE_TYPE_OPAQUE_FD_BIT, ffi.new("int*")
         info = vk.new("VkMemoryGetFdInfoKHR", memory=block.memory, handleType=kind)
         vk.check(instance.function("vkGetMemoryFdKHR")(self.device.handle, info, fd), "Exporting memory")

@@ -13,6 +13,9 @@ class Faults:
         self._queue, self._pool = queue, host_pool
         self._flags: dict[tuple[type[Exception], str], Storage] = {}
 
+    def __contains__(self, storage: Storage) -> bool:
+        return storage in self._flags.values()
+
     def flag(self, error: type[Exception], message: str) -> Storage:
         with self._queue.device.lock:
             if (error, message) not in self._flags:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import weakref
 from collections import defaultdict, deque
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
@@ -30,7 +30,7 @@ _USAGE = (
 )
 
 
-class Block(NamedTuple):
+class Allocation(NamedTuple):
     """One VkBuffer over one VkDeviceMemory: a large allocation, or a slab of small ones."""
 
     buffer: Handle
@@ -49,7 +49,7 @@ class Storage:
 
     __slots__ = ("__weakref__", "address", "block", "count", "device", "initial", "nbytes", "offset", "zeroed")
 
-    def __init__(self, device: Any, block: Block, offset: int, nbytes: int) -> None:
+    def __init__(self, device: Any, block: Allocation, offset: int, nbytes: int) -> None:
         self.device, self.block = device, block
         self.offset, self.address, self.nbytes = offset, block.address + offset, nbytes
         # For memory that a recording made: what each run starts it from, if not from zeros. See commands.Reset.
@@ -75,6 +75,17 @@ class Placeholder(Storage):
     def point_at(self, storage: Storage, start: int = 0) -> None:
         self.block, self.offset, self.address = storage.block, storage.offset + start, storage.address + start
 
+    def point_nowhere(self) -> None:
+        del self.block, self.offset, self.address
+
+    def __getattr__(self, name: str) -> NoReturn:
+        if name not in ("block", "offset", "address"):
+            raise AttributeError(name)
+        raise ValueError(
+            "This array was made inside a stage with planned=True, and has no memory outside that call. "
+            "Make it beforehand, or have the stage return it. What with_scratch's function makes cannot be returned."
+        )
+
 
 @functools.lru_cache(1024)
 def _size_class(size: int) -> int:
@@ -92,11 +103,11 @@ class Pool:
         # The collector may free a storage in any thread, even in the middle of allocate(), so that only leaves a note.
         # No Python code runs to do so: it would swallow a Ctrl-C.
         self._returned: deque[weakref.ref[Storage]] = deque()
-        self._leases: dict[weakref.ref[Storage], tuple[Block, int, int]] = {}
+        self._leases: dict[weakref.ref[Storage], tuple[Allocation, int, int]] = {}
         self._host = host
         self.exportable = not host and device.vendor == "nvidia" and "VK_KHR_external_memory_fd" in device.features
-        self._free: defaultdict[int, list[tuple[Block, int]]] = defaultdict(list)
-        self._slab: Block | None = None
+        self._free: defaultdict[int, list[tuple[Allocation, int]]] = defaultdict(list)
+        self._slab: Allocation | None = None
         self.trims = 0  # after one, an address may belong to another buffer
         self._slab_used = self._used = self._reserved = 0
         self._properties = vk.new("VkPhysicalDeviceMemoryProperties")
@@ -183,7 +194,7 @@ class Pool:
             self._free[size].append((block, start))
             self._used -= size
 
-    def _carve(self, size: int) -> tuple[Block, int]:
+    def _carve(self, size: int) -> tuple[Allocation, int]:
         if size > _LARGEST_IN_SLAB:
             if self._reserved - self._used > self._cache_limit:
                 self.trim()
@@ -203,7 +214,7 @@ class Pool:
             if allowed >> index & 1 and self._properties.memoryTypes[index].propertyFlags & wanted == wanted
         )
 
-    def _new_block(self, size: int) -> Block:
+    def _new_block(self, size: int) -> Allocation:
         device = self.device
         kind = lib.VK_EXTERNAL_MEMORY_HANDLE_TYPE_OPAQUE_FD_BIT
         external = vk.new("VkExternalMemoryBufferCreateInfo", handleTypes=kind) if self.exportable else NULL
@@ -227,4 +238,4 @@ class Pool:
             vk.check(lib.vkMapMemory(device.handle, memory, 0, lead + size, 0, pointer), "Mapping memory")
             mapped = np.frombuffer(ffi.buffer(pointer[0], lead + size), np.uint8)
         self._reserved += size
-        return Block(buffer, vk.number(buffer), memory, address, lead, size, mapped, needs.size, [])
+        return Allocation(buffer, vk.number(buffer), memory, address, lead, size, mapped, needs.size, [])
