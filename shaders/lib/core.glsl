@@ -16,6 +16,8 @@
 #extension GL_KHR_shader_subgroup_shuffle_relative : require
 #extension GL_KHR_shader_subgroup_vote : require
 
+#include "lanes.glsl"
+
 // Declare a type for a push constant that points at an array: READS(Keys, uint, 4) gives keys.at[i].
 // The host derives its barriers from the qualifier. An array starts on a multiple of 256 bytes and is padded
 // to one, so `alignment` may be the element's size, and a vector load that starts inside the array is safe.
@@ -60,12 +62,6 @@ uint64_t join_halves(uvec2 halves) {
 uvec2 halves_of(uint64_t bits) {
     return uvec2(uint(bits), uint(bits >> 32));
 }
-
-// In place of subgroupAdd and its kin for integers. In a loop or a branch, NVIDIA's driver 580 may guard an H100's
-// reduction instruction with the wrong predicate, and the result is then garbage. A scan does not use it.
-#define FROM_LAST_LANE(value) subgroupShuffle(value, subgroupBallotFindMSB(subgroupBallot(true)))
-#define subgroup_add(value) FROM_LAST_LANE(subgroupInclusiveAdd(value))
-#define subgroup_or(value) FROM_LAST_LANE(subgroupInclusiveOr(value))
 
 // By its bits, since a compiler may assume that no float is NaN or infinite.
 bool is_finite(float value) {

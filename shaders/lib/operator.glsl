@@ -2,7 +2,7 @@
 //   nothing                   sums of uint, or of the VALUE that you define
 //   OP as MIN or MAX          with its IDENTITY
 //   COMBINE(earlier, later)   your own, with VALUE and IDENTITY. It must be associative, and need not commute.
-// If VALUE is no scalar or vector, also define SHUFFLE(value, lane), to do what subgroupShuffle does for its members.
+// If VALUE is no scalar or vector, also define SHUFFLE(value, lane), to do what subgroup_shuffle does for its members.
 #ifndef VKKIT_OPERATOR
 #define VKKIT_OPERATOR
 #include "core.glsl"
@@ -11,7 +11,7 @@
 #define VALUE uint
 #endif
 #ifndef SHUFFLE
-#define SHUFFLE subgroupShuffle
+#define SHUFFLE subgroup_shuffle
 #endif
 
 #ifdef COMBINE
@@ -41,12 +41,23 @@ VALUE subgroup_exclusive(VALUE value) {
 #if OP == SUM
 #define IDENTITY VALUE(0)
 #define combine(a, b) ((a) + (b))
-#define subgroup_exclusive subgroupExclusiveAdd
 #elif OP == MIN
 #define combine min
-#define subgroup_exclusive subgroupExclusiveMin
 #else
 #define combine max
+#endif
+
+#if OP == SUM
+#define subgroup_exclusive subgroup_exclusive_add
+#elif defined(METAL)
+VALUE subgroup_exclusive(VALUE value) {
+    SCAN_BY_SHUFFLES(value, combine)
+    VALUE before = subgroup_shuffle(value, lane_before());
+    return subgroupElect() ? IDENTITY : before;
+}
+#elif OP == MIN
+#define subgroup_exclusive subgroupExclusiveMin
+#else
 #define subgroup_exclusive subgroupExclusiveMax
 #endif
 #endif

@@ -18,7 +18,7 @@ VALUE subgroup_reduce(VALUE value) {
     }
     [[unroll]] for (uint step = 1u; step < SUBGROUP_SIZE; step *= 2u) {
 #if COMMUTES
-        value = combine(value, subgroupShuffleXor(value, step));
+        value = combine(value, subgroup_shuffle_xor(value, step));
 #else
         VALUE other = SHUFFLE(value, gl_SubgroupInvocationID ^ step);
         value = (gl_SubgroupInvocationID & step) == 0u ? combine(value, other) : combine(other, value);

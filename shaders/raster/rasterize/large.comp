@@ -82,9 +82,9 @@ void main() {
         Span own = Span(0u, 0u, 0u, 0.0, 0.0);
         if (member < batch && row < rows) own = span_of(row, entries);
         for (uint source = leader; source < leader + batch; source++) {
-            Span span = Span(subgroupShuffle(own.address, source), subgroupShuffle(own.pixels, source),
-                             subgroupShuffle(own.id, source), subgroupShuffle(own.depth, source),
-                             subgroupShuffle(own.step, source));
+            Span span = Span(subgroup_shuffle(own.address, source), subgroup_shuffle(own.pixels, source),
+                             subgroup_shuffle(own.id, source), subgroup_shuffle(own.depth, source),
+                             subgroup_shuffle(own.step, source));
             for (uint x = member; x < span.pixels; x += team) {
                 draw(span.address + x, span.depth + float(x) * span.step, span.id);
             }

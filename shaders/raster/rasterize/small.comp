@@ -46,7 +46,7 @@ void draw_small(Triangle t, uint view, uint id) {
 void enqueue(uint pair, uint rows) {
     uint64_t own = uint64_t(rows) << ROWS_SHIFT | uint64_t(rows > 0u), all = subgroup_add(own), before = 0ul;
     if (subgroupElect()) before = atomicAdd(totals.at[0], all);
-    before = subgroupBroadcastFirst(before) + subgroupExclusiveAdd(own);
+    before = subgroup_first(before) + subgroup_exclusive_add(own);
     uint slot = uint(before) & PAIR_MASK;
     if (rows > 0u) queue.at[slot] = before - slot + pair; // masking 64 bits crashes lavapipe at 16 lanes
 }

@@ -76,7 +76,7 @@ void add_to(uint bin) {
         atomicAdd(counters[bin * copies + gl_LocalInvocationID.x % max(copies, 1u)], 1u);
     } else {
         // Lanes that agree with the first add as one, or a crowded bin would hold everything up.
-        bool crowd = bin == subgroupBroadcastFirst(bin);
+        bool crowd = bin == subgroup_first(bin);
         uint size = subgroupBallotBitCount(subgroupBallot(crowd));
         if (subgroupElect() || !crowd) atomicAdd(counts.at[bin], crowd ? size : 1u);
     }

@@ -70,7 +70,7 @@ void main() {
             values[row][i] = exclusive ? previous : including;
             previous = including;
         }
-        running = subgroupShuffle(previous, SUBGROUP_SIZE - 1u);
+        running = subgroup_shuffle(previous, SUBGROUP_SIZE - 1u);
     }
 
     VALUE carry = IDENTITY;

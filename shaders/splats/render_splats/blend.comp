@@ -151,7 +151,7 @@ void write_pixel(uvec2 corner, uint pixel) {
     vec3 rgb = sums[pixel].rgb + final_transmittance[pixel] * background.at[0];
     [[unroll]] for (uint part = 0u; part < 3u; part++) {
         uint nth = part * SUBGROUP_SIZE + gl_SubgroupInvocationID, channel = nth % 3u;
-        vec3 theirs = subgroupShuffle(rgb, nth / 3u);
+        vec3 theirs = subgroup_shuffle(rgb, nth / 3u);
         at = corner + place_of(pixel, nth / 3u);
         float value = channel == 0u ? theirs.r : channel == 1u ? theirs.g : theirs.b;
         if (at.x < width && at.y < height) color.at[3u * (at.y * width + at.x) + channel] = value;

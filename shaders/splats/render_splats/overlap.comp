@@ -50,17 +50,17 @@ void main() {
         splat = order.at[i];
         box = uvec4(ordered.at[i]);
     }
-    uint own = tiles_of(box).z * tiles_of(box).w, before = subgroupExclusiveAdd(own);
-    uint total = subgroupShuffle(before + own, SUBGROUP_SIZE - 1u);
+    uint own = tiles_of(box).z * tiles_of(box).w, before = subgroup_exclusive_add(own);
+    uint total = subgroup_shuffle(before + own, SUBGROUP_SIZE - 1u);
 
     // Lanes take overlaps in turn, whoever's they are: a large splat is shared out, and the writes are contiguous.
     for (uint done = 0u; done < total; done += SUBGROUP_SIZE) {
         uint nth = done + lane, owner = 0u;
         [[unroll]] for (uint step = SUBGROUP_SIZE / 2u; step > 0u; step /= 2u) {
-            if (subgroupShuffle(before, owner + step) <= nth) owner += step;
+            if (subgroup_shuffle(before, owner + step) <= nth) owner += step;
         }
-        uint key = key_of(subgroupShuffle(box, owner), nth - subgroupShuffle(before, owner));
-        uint its_splat = subgroupShuffle(splat, owner);
+        uint key = key_of(subgroup_shuffle(box, owner), nth - subgroup_shuffle(before, owner));
+        uint its_splat = subgroup_shuffle(splat, owner);
         if (nth < total) {
             keys.at[start + nth] = key;
             splats.at[start + nth] = its_splat;
