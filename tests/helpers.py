@@ -1,5 +1,6 @@
 """What tests of many stages share."""
 
+import functools
 import os
 import subprocess
 import sys
@@ -8,6 +9,9 @@ import numpy as np
 
 import vkkit
 from vkkit.framework.trees import to_host
+from vkkit.runtime.execute import selection
+from vkkit.runtime.vulkan.device import Device
+from vkkit.runtime.vulkan.profiles import PROFILES
 
 INTEGERS = ["uint8", "int8", "uint16", "int16", "uint32", "int32", "uint64", "int64"]
 FLOATS = ["float16", "float32", "float64"]
@@ -45,6 +49,16 @@ def with_device_length(values, spare=700):
     """An Array of `values` whose length only the device knows. Its spare capacity holds other values."""
     filler = np.ones((spare, *values.shape[1:]), values.dtype)
     return vkkit.array(np.concatenate([values, filler])).with_count(vkkit.array(np.uint32(len(values))))
+
+
+@functools.cache
+def _limited(physical, profile):
+    return Device(physical, PROFILES[profile]).open()
+
+
+def profiled(profile):
+    """A `with` block in which new arrays go to the current device as VKKIT_PROFILE would limit it."""
+    return selection.using(_limited(vkkit.device().physical, profile))
 
 
 def run_python(code, **environment):

@@ -112,6 +112,8 @@ class Kernel:
         defines: dict[str, str | None] = {}
         if source.mentions("SUBGROUP_SIZE"):
             defines["SUBGROUP_SIZE"] = str(device.subgroup_size)
+        if device.metal and source.mentions("METAL"):
+            defines["METAL"] = "1"
         for name in list(constants):
             default = name in self._defaults and name not in _LOCAL_SIZES and source.mentions(name)
             if not source.has_constant(name) and (default or source.has_macro(name)):

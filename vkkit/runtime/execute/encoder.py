@@ -18,7 +18,6 @@ from vkkit.runtime.execute.commands import (
 )
 from vkkit.runtime.vulkan import vk
 from vkkit.runtime.vulkan.command_buffer import ANY_WRITE, Call, CommandBuffer, Use, barrier
-from vkkit.runtime.vulkan.device import Device
 from vkkit.runtime.vulkan.graphics import BOTH_STAGES
 from vkkit.runtime.vulkan.image import Image
 from vkkit.runtime.vulkan.vk import Handle, lib
@@ -108,17 +107,6 @@ def vulkan_calls(scheduled: Schedule) -> list[Call]:
 def calls_of_one(command: Command) -> list[Call]:
     """The same as `vulkan_calls(schedule([command]))`, but quicker."""
     return vulkan_calls([(barrier(ANY_WRITE, _use(command)), command)])
-
-
-def encoded(device: Device, commands: Sequence[Command]) -> CommandBuffer:
-    """A buffer of their own, which can be submitted again and again. The caller holds the device's lock."""
-    buffer = device.queue.new_buffer()
-    buffer.begin()
-    if timestamps := sum(isinstance(command, Timestamp) for command in commands):
-        buffer.reserve_timestamps(timestamps)
-    buffer.add(vulkan_calls(schedule(commands)))
-    vk.check(buffer.end(), "Ending a command buffer")
-    return buffer
 
 
 def _place(memory: Any) -> tuple[Handle, int]:

@@ -10,6 +10,7 @@ import numpy as np
 
 from vkkit.runtime.execute import context, encoder
 from vkkit.runtime.execute.commands import Command, Copy, Draw, Fill, Reset, Scratch, Span
+from vkkit.runtime.execute.encoded import Encoded
 from vkkit.runtime.vulkan.device import Device
 from vkkit.runtime.vulkan.memory import Storage
 
@@ -122,20 +123,20 @@ class Program:
             return self._read_timestamps()
 
     def _submit(self, part: Part) -> int:
-        buffer = part.prepared(lambda part: encoder.encoded(self.device, expanded(part.commands)))
-        self._read_timestamps = buffer.timestamps
-        return self.device.queue.submit(buffer)
+        encoded: Encoded = part.prepared(lambda part: Encoded(self.device, expanded(part.commands)))
+        self._read_timestamps = encoded.timestamps
+        return encoded.submit()
 
     def _trace(self, part: Part) -> int:
         probes = [trace.probe(self.device) for trace in context.current().traces]
         commands = expanded(part.commands)
         for probe in probes:
             commands = probe.instrument(commands)
-        buffer = encoder.encoded(self.device, commands)
-        ticket = self.device.queue.submit(buffer)
+        encoded = Encoded(self.device, commands)
+        ticket = encoded.submit()
         overflowed = part.scratch.body.commands if part.scratch and not _fits(self.device, part.scratch, ticket) else []
         self.device.wait(ticket)
-        seconds = buffer.timestamps()
+        seconds = encoded.timestamps()
         for probe in reversed(probes):
             seconds = probe.report(seconds, leave_out=overflowed)
         self._read_timestamps = lambda: seconds

@@ -5,10 +5,11 @@ import threading
 import warnings
 from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
 from vkkit.errors import DeviceError
 from vkkit.runtime.execute import context
-from vkkit.runtime.vulkan import instance
+from vkkit.runtime.vulkan import instance, profiles, subgroups
 from vkkit.runtime.vulkan.device import Device
 
 _PREFERENCE = ["discrete", "integrated", "virtual", "other", "software"]
@@ -22,10 +23,17 @@ def devices() -> list[Device]:
     """Every Vulkan device, best first."""
     with _lock:
         if not _known:
-            found = map(Device, instance.physical_devices())
+            found = map(_described, instance.physical_devices())
             _known.extend(sorted(found, key=lambda one: (bool(one.lacks), _PREFERENCE.index(one.kind))))
-        _known[:] = [Device(one.physical) if one.lost else one for one in _known]
+        _known[:] = [_described(one.physical) if one.lost else one for one in _known]
         return list(_known)
+
+
+def _described(physical: Any) -> Device:
+    profile, size = os.environ.get("VKKIT_PROFILE"), os.environ.get("VKKIT_SUBGROUP_SIZE")
+    if size and not size.isdecimal():
+        raise DeviceError(f"VKKIT_SUBGROUP_SIZE is a number, such as 64; got {size!r}.")
+    return Device(physical, profiles.named(profile) if profile else None, int(size) if size else None)
 
 
 def device(name: str | int | Device | None = None) -> Device:
@@ -41,7 +49,7 @@ def device(name: str | int | Device | None = None) -> Device:
             name = next(one for one in devices() if one.physical == _selected.physical)
         if name is None:
             name = os.environ.get("VKKIT_DEVICE") or None
-        _selected = (_best() if name is None else _named(name)).open()
+        _selected = _sized(_best() if name is None else _named(name)).open()
         return _selected
 
 
@@ -60,9 +68,17 @@ def _named(name: str | int | Device) -> Device:
     raise DeviceError(f"No Vulkan device matches {name!r}. There are {listing}. {driver_hint()}".strip())
 
 
+def _sized(chosen: Device) -> Device:
+    size = os.environ.get("VKKIT_SUBGROUP_SIZE")
+    if size and not chosen.lacks and int(size) != chosen.subgroup_size:
+        sizes = ", ".join(map(str, subgroups.offered(chosen.limits)))
+        raise DeviceError(f"VKKIT_SUBGROUP_SIZE is {size}, but {chosen.name} has only subgroups of {sizes}.")
+    return chosen
+
+
 def _best() -> Device:
     best = devices()[0]
-    if best.software:
+    if best.software and not best.lacks:
         notice = f"No GPU found: using the software device {best.name}. Results are right, but timings say nothing "
         warnings.warn_explicit(f"{notice}about a GPU. {driver_hint()}".strip(), UserWarning, "vkkit", 1)
     return best

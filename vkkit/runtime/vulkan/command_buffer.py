@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from vkkit.errors import UnsupportedError
 from vkkit.runtime.vulkan import vk
 from vkkit.runtime.vulkan.logical import LogicalDevice
 from vkkit.runtime.vulkan.vk import Handle, ffi, lib
@@ -97,8 +96,6 @@ class CommandBuffer:
         return self._descriptor_pools[self._pools_used - 1]
 
     def reserve_timestamps(self, count: int) -> None:
-        if not self._timestamp_bits:
-            raise UnsupportedError(f"{self.device.name} has no timestamps, so work on it cannot be timed.")
         kind = lib.VK_QUERY_TYPE_TIMESTAMP
         self._queries = self.device.create("QueryPool", owner=self, queryType=kind, queryCount=count)
         lib.vkCmdResetQueryPool(self.handle, self._queries, 0, count)

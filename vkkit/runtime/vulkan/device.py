@@ -52,7 +52,7 @@ class Device(LogicalDevice):
 
     def _open(self) -> None:
         if self._features is None or self.lacks:
-            raise UnsupportedError(f"{self.name} lacks {', '.join(self.lacks)}. A newer driver may have it.")
+            raise UnsupportedError(f"{self.name} lacks {', '.join(self.lacks)}, so vkkit cannot use it.")
         queues = vk.listed(lib.vkGetPhysicalDeviceQueueFamilyProperties, "VkQueueFamilyProperties", self.physical)
         computing = [i for i, offered in enumerate(queues) if offered.queueFlags & lib.VK_QUEUE_COMPUTE_BIT]
         index = max(computing, key=lambda i: queues[i].queueFlags & lib.VK_QUEUE_GRAPHICS_BIT)
@@ -70,6 +70,8 @@ class Device(LogicalDevice):
         handle = ffi.new("VkDevice*")
         vk.check(lib.vkCreateDevice(self.physical, info, NULL, handle), f"Opening {self.name}")
         self.handle = handle[0]
+        hidden = self.profile and not self.limits["timestampComputeAndGraphics"]
+        self.host_timed = bool(hidden or not queues[index].timestampValidBits)  # for want of timestamps
         self.queue = Queue(self, index, queues[index].timestampValidBits)
         self.pool = Pool(self, self.queue, host=False)
         self.host_pool = Pool(self, self.queue, host=True)

@@ -1,5 +1,6 @@
 """What a physical device offers. Everything useful is switched on, so that a user's shader can use it too."""
 
+from collections.abc import Callable
 from typing import Any
 
 from vkkit.runtime.vulkan import vk
@@ -83,9 +84,10 @@ def _layout(struct: str) -> tuple[int, list[str]]:
 class Features:
     """The `names` of a device's features and extensions, and the struct `chain` that enables them."""
 
-    def __init__(self, physical: Handle) -> None:
+    def __init__(self, physical: Handle, hidden: Callable[[str], bool]) -> None:
         offered = vk.listed(lib.vkEnumerateDeviceExtensionProperties, "VkExtensionProperties", physical, NULL)
-        self.extensions = sorted({vk.text(entry.extensionName) for entry in offered} & _EXTENSIONS.keys())
+        known = {vk.text(entry.extensionName) for entry in offered} & _EXTENSIONS.keys()
+        self.extensions = sorted(name for name in known if not hidden(name))
         structs = _CORE + [struct for name in self.extensions if (struct := _EXTENSIONS[name])]
 
         # Every feature struct is a header and a row of 32-bit flags, so plain words serve for all of them.
@@ -102,6 +104,8 @@ class Features:
         names = set(self.extensions)
         for words, flags in self._structs:
             for index, flag in enumerate(flags, _HEADER_WORDS):
+                if hidden(flag):
+                    words[index] = 0
                 if words[index]:
                     names.add(flag)
                 if flag != "pipelineRobustness" and any(part in flag.lower() for part in _COSTLY):

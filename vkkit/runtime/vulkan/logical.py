@@ -7,7 +7,8 @@ from collections import Counter, deque
 from typing import Any, NoReturn
 
 from vkkit.errors import DeviceError, UnsupportedError
-from vkkit.runtime.vulkan import features, instance, vk
+from vkkit.runtime.vulkan import features, instance, subgroups, vk
+from vkkit.runtime.vulkan.profiles import Profile
 from vkkit.runtime.vulkan.vk import NULL, Handle, ffi, lib
 
 _KINDS = {1: "integrated", 2: "discrete", 3: "virtual", 4: "software"}
@@ -40,16 +41,22 @@ class _Forked:
 class LogicalDevice:
     """The part of a `Device` that its queue and its pools are built on. All use of the device holds `lock`."""
 
-    def __init__(self, physical: Handle) -> None:
-        self.physical = physical
+    def __init__(self, physical: Handle, profile: Profile | None = None, subgroup_size: int | None = None) -> None:
+        self.physical, self.profile = physical, profile
         self.limits: dict[str, Any] = features.properties(physical)
         self.name: str = self.limits["deviceName"]
         self.kind = _KINDS.get(self.limits["deviceType"], "other")
         self.software = self.kind == "software"
         self.vendor = "software" if self.software else _VENDORS.get(self.limits["vendorID"], "other")
         self.driver = f"{self.limits.get('driverName', '')} {self.limits.get('driverInfo', '')}".strip()
-        self.subgroup_size: int = self.limits.get("subgroupSize", 0)
-        self._features = features.Features(physical) if self.subgroup_size else None
+        self.metal = self.limits.get("driverName", "").lower() in ("moltenvk", "kosmickrisp")
+        if profile:  # the name keeps its timings and tuned defaults apart from the real device's
+            self.name, self.vendor = f"{self.name} limited to {profile.name}", profile.vendor
+            self.limits, self.metal = profile.lowered(self.limits), self.metal or profile.vendor == "apple"
+        self.subgroup_size, self._features = 0, None
+        if self.limits["apiVersion"] >= vk.API_VERSION:
+            self.subgroup_size = subgroups.choose(self.limits, subgroup_size)
+            self._features = features.Features(physical, profile.hides if profile else lambda feature: False)
         self.features = self._features.names if self._features else frozenset()
         self.lock: Any = threading.RLock()
         self.handle: Handle = None
@@ -71,9 +78,14 @@ class LogicalDevice:
         """What vkkit needs and this device does not have."""
         if self._features is None:
             return ["Vulkan 1.3"]
-        subgroups = self.limits["subgroupSupportedOperations"] & _SUBGROUP_OPERATIONS == _SUBGROUP_OPERATIONS
         missing = [name for name in features.REQUIRED if name not in self.features]
-        return missing if subgroups else [*missing, "subgroup operations"]
+        if self.limits["subgroupSupportedOperations"] & _SUBGROUP_OPERATIONS != _SUBGROUP_OPERATIONS:
+            missing.append("subgroup operations")
+        if self.limits["maxComputeWorkGroupInvocations"] < 256:
+            missing.append("workgroups of 256 threads")
+        if problem := subgroups.distrust(self.limits):
+            missing.append(problem)
+        return missing
 
     def require(self, feature: str, what: str) -> None:
         if feature not in self.features:

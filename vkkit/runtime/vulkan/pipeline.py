@@ -10,7 +10,7 @@ import numpy as np
 from vkkit.errors import UnsupportedError
 from vkkit.runtime.compile.packing import pack_into
 from vkkit.runtime.compile.spirv import Module, Type
-from vkkit.runtime.vulkan import instance, vk
+from vkkit.runtime.vulkan import instance, subgroups, vk
 from vkkit.runtime.vulkan.descriptors import Layout
 from vkkit.runtime.vulkan.device import Device
 from vkkit.runtime.vulkan.vk import NULL, Handle, ffi, lib
@@ -119,7 +119,7 @@ class Pipeline:
         pinned = vk.new(
             "VkPipelineShaderStageRequiredSubgroupSizeCreateInfo", requiredSubgroupSize=device.subgroup_size
         )
-        if limits["minSubgroupSize"] < limits["maxSubgroupSize"] and limits["requiredSubgroupSizeStages"] & _COMPUTE:
+        if subgroups.can_pin(limits):
             if math.prod(self.local_size) > limits["maxComputeWorkgroupSubgroups"] * device.subgroup_size:
                 raise UnsupportedError(f"{self.name} has more subgroups in a workgroup than {device.name} allows.")
             stage.pNext = pinned
