@@ -3,17 +3,16 @@
 // They take scalars and vectors. Any lanes may be inactive, except one that a shuffle reads.
 //   subgroup_shuffle(value, lane)   subgroup_shuffle_xor(value, mask)   subgroup_first(value)
 //   subgroup_exclusive_add(value)   subgroup_add(value)                 subgroup_or(value)
-// For floats, subgroup_add_floats(value) is quicker than subgroup_add.
 #ifndef VKKIT_LANES
 #define VKKIT_LANES
 
 #define FROM_LAST_LANE(value) subgroup_shuffle(value, subgroupBallotFindMSB(subgroupBallot(true)))
 
 // In a loop or a branch, NVIDIA's driver 580 may guard an H100's reduction of integers with the wrong predicate,
-// and the result is then garbage. A scan does not use that instruction, and neither do floats.
+// and the result is then garbage. A scan does not use that instruction.
 #define subgroup_add(value) FROM_LAST_LANE(subgroup_inclusive_add(value))
 #define subgroup_or(value) FROM_LAST_LANE(subgroup_inclusive_or(value))
-#define subgroup_add_floats subgroupAdd
+#define subgroup_add_doubles subgroupAdd // quicker, and safe for doubles
 
 #ifndef METAL
 #define subgroup_shuffle subgroupShuffle
