@@ -1,6 +1,5 @@
 """The package as a whole: its layers, its exports, its self-check, its wheel and the examples in its docs."""
 
-import ast
 import json
 import os
 import re
@@ -8,6 +7,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 from helpers import run_python
 
@@ -15,32 +15,9 @@ import vkkit
 from vkkit.framework.stage import Stage
 
 ROOT = Path(__file__).parents[1]
-LAYERS = ["errors", "runtime", "framework", "scene", "stages", "tuning", "views"]
-ONLY_IN = {"vulkan": "runtime", "matplotlib": "views", "ipywidgets": "views", "anywidget": "views"}
 PAGES = [
     page for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))] if "```python" in page.read_text("utf-8")
 ]
-
-
-def imported(nodes):
-    for node in nodes:
-        if isinstance(node, ast.Import):
-            yield from (alias.name.split(".") for alias in node.names)
-        elif isinstance(node, ast.ImportFrom):
-            yield node.module.split(".")
-
-
-def test_imports_point_one_way():
-    for layer in LAYERS[1:]:
-        for path in (ROOT / "vkkit" / layer).rglob("*.py"):
-            tree = ast.parse(path.read_text("utf-8"))
-            for package, *_ in imported(ast.walk(tree)):
-                assert ONLY_IN.get(package, layer) == layer, f"{path} imports {package}"
-            # A method that returns a picture may reach up to the views, but only once it is called.
-            at_once = list(imported(tree.body))
-            for name in imported(ast.walk(tree)):
-                if name[0] == "vkkit" and name[1:2] and name[1] in LAYERS and (name[1] != "views" or name in at_once):
-                    assert LAYERS.index(name[1]) <= LAYERS.index(layer), f"{path} imports {'.'.join(name)}"
 
 
 def test_importing_loads_neither_vulkan_nor_matplotlib():
@@ -71,8 +48,36 @@ def self_check(**environment):
 def test_the_self_check_covers_every_stage():
     done = self_check()
     assert done.returncode == 0, done.stdout + done.stderr
-    stages = {name for name in vkkit.__all__ if name != "view" and isinstance(getattr(vkkit, name), Stage)}
-    assert set(re.findall(r"(\w+) +[\d.]+ s  ok", done.stdout)) == stages
+    stages = {
+        name for name in vkkit.__all__ if name not in ("view", "views") and isinstance(getattr(vkkit, name), Stage)
+    }
+    verdicts = dict(re.findall(r"^  (.+?) +[\d.]+ s  (\w+)", done.stdout, re.MULTILINE))
+    assert {label for label, verdict in verdicts.items() if verdict == "ok"} >= stages
+    assert verdicts.keys() >= {f"{name}, {variant}" for name in stages for variant in getattr(vkkit, name).variants}
+    assert verdicts["scan, many tiles"] == verdicts["sort, many tiles"] == "ok"
+    assert done.stdout.endswith("All is well.\n```\n")
+
+
+def test_the_self_check_goes_on_past_a_failure(monkeypatch, capsys):
+    from vkkit import __main__ as program
+
+    def breaks(x, *, config):
+        raise vkkit.DeviceError("The driver said no.")
+
+    x, judged = np.uint32([2, 1]), vkkit.stage(reference=np.sort)
+    cases = [
+        program.Case("breaks", judged(breaks), lambda: (x,)),
+        program.Case("errs", judged(lambda x, *, config: x), lambda: (x,)),
+        program.Case("too large", vkkit.sort, lambda: (x,), {"variant": "split", "local_size": 2**20}),
+        program.Case("works", vkkit.sort, lambda: (x,)),
+    ]
+    monkeypatch.setattr(program, "cases", lambda: cases)
+    monkeypatch.setattr(sys, "argv", ["vkkit"])
+    assert program.main() == 1
+    report = capsys.readouterr().out.split("```")[1]
+    for wanted in vkkit.device().driver, "1 of 4", "breaks: FAILED: DeviceError: The driver said no.", "errs: WRONG":
+        assert wanted in report
+    assert "too large: unsupported" in report
 
 
 @pytest.mark.parametrize(

@@ -1,78 +1,136 @@
-"""`python -m vkkit`: lists the devices, checks every stage against its reference, and explains a broken set-up."""
+"""`python -m vkkit`: checks every stage and variant against its reference, and explains a broken set-up."""
 
 import argparse
+import importlib.metadata
+import os
+import platform
 import sys
 import time
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
 
 import numpy as np
 
 import vkkit
 
+_LIMITS = ("maxComputeSharedMemorySize", "maxComputeWorkGroupInvocations", "minSubgroupSize", "maxSubgroupSize")
+_FEATURES = ("shaderFloat16", "shaderFloat64", "shaderBufferInt64Atomics", "shaderBufferFloat64AtomicAdd")
 
-def _cases() -> Iterator[tuple[Any, tuple[Any, ...]]]:
-    """Each stage, with arguments of several tiles."""
+
+class Case(NamedTuple):
+    label: str
+    stage: Any
+    arguments: Callable[[], tuple[Any, ...]]  # made late, since some come from a stage that may fail
+    config: dict[str, Any] | None = None  # None is the default, which has to work everywhere
+
+
+def _with_variants(stage: Any, arguments: Callable[[], tuple[Any, ...]]) -> Iterator[Case]:
+    yield Case(stage.name, stage, arguments)
+    for variant in stage.variants:
+        yield Case(f"{stage.name}, {variant}", stage, arguments, {"variant": variant})
+
+
+def cases() -> Iterator[Case]:
     rng = np.random.default_rng(0)
     keys, reals = rng.integers(0, 2**32, 20_000, np.uint32), rng.uniform(1, 2, (3, 20_000)).astype(np.float32)
     points, camera = rng.standard_normal((300, 3)), vkkit.Camera.look_at((0, 0, -6), width=48, height=32)
-    yield vkkit.histogram, (reals, 64, (1, 2))
-    yield vkkit.scan, (keys,)
-    yield vkkit.reduce, (keys,)
-    yield vkkit.compact, (keys, keys % 3 == 0)
-    yield vkkit.take, (keys, keys % len(keys))
-    yield vkkit.sort, (keys,)
-    yield vkkit.argsort, (keys,)
-    yield vkkit.sort_pairs, (keys, reals[0])
-    yield vkkit.depth_sort, (points, camera.view_proj)
     mesh = np.c_[points, np.ones(300)] @ camera.view_proj.T, np.arange(300).reshape(-1, 3), (32, 48)
-    yield vkkit.rasterize, mesh
-    yield vkkit.interpolate, (points, vkkit.rasterize(*mesh))
-    yield vkkit.texture, (rng.random((8, 8, 3)), points[:, :2])
-    yield vkkit.matmul, (reals.reshape(300, 200), reals.reshape(200, 300))
-    columns = keys % 7, reals[0], reals[1]
-    yield vkkit.class_stats, columns
-    yield vkkit.class_outliers, (*columns, vkkit.class_stats(*columns))
+    columns, halves = (keys % 7, reals[0], reals[1]), reals.astype(np.float16)
     shapes = rng.uniform(0.05, 0.3, (300, 3)), rng.standard_normal((300, 4)), rng.random(300), rng.random((300, 1, 3))
-    yield vkkit.render_splats, (vkkit.Splats(points, *shapes), camera)
+    for stage, arguments in {
+        vkkit.histogram: lambda: (reals, 64, (1, 2)),
+        vkkit.scan: lambda: (keys,),
+        vkkit.reduce: lambda: (keys,),
+        vkkit.compact: lambda: (keys, keys % 3 == 0),
+        vkkit.take: lambda: (keys, keys % len(keys)),
+        vkkit.sort: lambda: (keys,),
+        vkkit.argsort: lambda: (keys,),
+        vkkit.sort_pairs: lambda: (keys, reals[0]),
+        vkkit.depth_sort: lambda: (points, camera.view_proj),
+        vkkit.rasterize: lambda: mesh,
+        vkkit.interpolate: lambda: (points, vkkit.rasterize(*mesh)),
+        vkkit.texture: lambda: (reals[:, :64].T.reshape(8, 8, 3), points[:, :2]),
+        vkkit.matmul: lambda: (halves.reshape(300, 200), halves.reshape(200, 300)),
+        vkkit.class_stats: lambda: columns,
+        vkkit.class_outliers: lambda: (*columns, vkkit.class_stats(*columns)),
+        vkkit.render_splats: lambda: (vkkit.Splats(points, *shapes), camera),
+    }.items():
+        yield from _with_variants(stage, arguments)
+
+    # These take paths of their own, on some devices.
+    yield Case("scan, minimum", vkkit.scan, lambda: (reals[0], "min"))
+    yield Case("scan, int64", vkkit.scan, lambda: (keys.astype(np.int64),))
+    yield Case("sort, float64", vkkit.sort, lambda: (points.ravel(),))
+    yield Case("matmul, float32", vkkit.matmul, lambda: (reals.reshape(300, 200), reals.reshape(200, 300)))
+
+    # A look-back goes wrong, if at all, when many workgroups race each other.
+    many, cloud = rng.integers(0, 2**32, 2**21, np.uint32), rng.standard_normal((2**19, 3), np.float32)
+    yield Case("scan, many tiles", vkkit.scan, lambda: (many,), {"variant": "lookback", "items": 8})
+    yield Case("compact, many tiles", vkkit.compact, lambda: (many, many % 3 == 0))
+    yield Case("sort, many tiles", vkkit.sort, lambda: (many,), {"variant": "onesweep"})
+    yield Case("depth_sort, many tiles", vkkit.depth_sort, lambda: (cloud, camera.view_proj), {"variant": "lookback"})
 
 
-def _describe(name: str | None) -> None:
+def _verdict(case: Case) -> str:
+    try:
+        report = vkkit.check(case.stage, *case.arguments(), config=case.config)
+    except Exception as error:  # whatever it is, the other stages are still worth checking
+        if case.config and isinstance(error, vkkit.UnsupportedError):
+            return f"unsupported: {error}"
+        return f"FAILED: {type(error).__name__}: {error}"
+    return "ok" if report else f"WRONG: {report}"
+
+
+def _system() -> list[str]:
+    settings = [f"{name}={value}" for name, value in os.environ.items() if name.startswith(("VKKIT_", "LP_", "MVK_"))]
+    versions = [f"{name} {importlib.metadata.version(name)}" for name in ("numpy", "vulkan")]
+    return [
+        f"vkkit {vkkit.__version__}, Python {platform.python_version()}, {', '.join(versions)}",
+        platform.platform(),
+        *sorted(settings),
+    ]
+
+
+def _machine(name: str | None) -> Iterator[str]:
     from vkkit.runtime.compile import compiler
     from vkkit.runtime.execute import selection
 
     for index, one in enumerate(vkkit.devices()):
-        print(f"  {index}: {one.name} ({one.kind}), {one.driver}, subgroups of {one.subgroup_size}")
+        yield f"Device {index}: {one.name} ({one.kind}), {one.driver}, subgroups of {one.subgroup_size}"
     if hint := selection.driver_hint():
-        print(hint)
-    print(f"Compiler: {compiler.library_path()}\nCache: {compiler.cache_folder()}")
-    print(f"Checking the stages on {vkkit.device(name).name}:")
-
-
-def _passes(stage: Any, arguments: tuple[Any, ...]) -> bool:
-    start, verdict = time.perf_counter(), "ok"
-    try:
-        if not (report := vkkit.check(stage, *arguments)):
-            verdict = f"WRONG: {report}"
-    except vkkit.UnsupportedError as error:
-        verdict = f"unsupported: {error}"
-    print(f"  {stage.name:<16}{time.perf_counter() - start:5.1f} s  {verdict}", flush=True)
-    return not verdict.startswith("WRONG")
+        yield hint
+    yield f"Compiler: {compiler.library_path()}"
+    yield f"Cache: {compiler.cache_folder()}"
+    device = vkkit.device(name)
+    version = device.limits["apiVersion"]
+    yield f"Checked: {device.name}, Vulkan {version >> 22}.{version >> 12 & 1023}.{version & 4095}"
+    yield "Limits: " + ", ".join(f"{limit} {device.limits[limit]}" for limit in _LIMITS)
+    lacking = [one for one in (*_FEATURES, "cooperativeMatrix") if one not in device.features]
+    yield "Lacks: " + (", ".join([*lacking, "timestamps"] if device.host_timed else lacking) or "nothing")
 
 
 def main() -> int:
     parser = argparse.ArgumentParser("python -m vkkit", description="Checks that vkkit works on this machine.")
     parser.add_argument("device", nargs="?", help="part of a device's name, or its number; the best by default")
-    name = parser.parse_args().device
-    print(f"vkkit {vkkit.__version__}")
+    name, report, verdicts = parser.parse_args().device, _system(), {}
     try:
-        _describe(name)
-        verdicts = [_passes(*case) for case in _cases()]
+        for line in _machine(name):
+            report.append(line)
+        print(f"Checking the stages on {vkkit.device().name}:")
+        for case in cases():
+            print(f"  {case.label:<28}", end="", flush=True)  # first, so that a driver's crash shows where it was
+            start, verdicts[case.label] = time.perf_counter(), _verdict(case)
+            print(f"{time.perf_counter() - start:5.1f} s  {verdicts[case.label]}")
     except vkkit.Error as error:
-        print(f"vkkit cannot run here. {error}")
-        return 1
-    print("All is well." if all(verdicts) else "Some results are wrong: do not trust this device or its driver.")
-    return 0 if all(verdicts) else 1
+        report.append(f"vkkit cannot run here. {error}")
+    others = {label: verdict for label, verdict in verdicts.items() if verdict != "ok"}
+    well = bool(verdicts) and all(verdict.startswith("unsupported") for verdict in others.values())
+    if verdicts:
+        report += [f"{len(verdicts) - len(others)} of {len(verdicts)} checks passed."]
+        report += [f"{label}: {verdict}" for label, verdict in others.items()]
+        report += ["All is well." if well else "Some stages failed: do not trust those on this device and driver."]
+    print("\nThe report, to paste into a bug:\n", "```text", *report, "```", sep="\n")
+    return 0 if well else 1
 
 
 if __name__ == "__main__":

@@ -33,6 +33,49 @@ def test_numpy_can_ask_for_a_copy_on_the_host():
         x.__dlpack__(dl_device=(1, 0), copy=False)
 
 
+@pytest.mark.parametrize(("version", "name"), [(None, '"dltensor"'), ((0, 8), '"dltensor"'), ((1, 2), "_versioned")])
+def test_a_capsule_is_versioned_when_asked(device, version, name):
+    x = vkkit.array([1, 2])
+    for place in [(1, 0), None] if cuda_of(device) else [(1, 0)]:
+        assert name in repr(x.__dlpack__(dl_device=place, max_version=version))
+
+
+def test_a_copy_on_the_host_can_be_written_to():
+    x = vkkit.array([1, 2])
+    copy = np.from_dlpack(x, device="cpu")
+    copy[0] = 5
+    assert (copy.tolist(), x.numpy().tolist()) == ([5, 2], [1, 2])
+
+
+class Old:
+    """A producer from before `max_version`, `dl_device` and `copy`."""
+
+    def __init__(self, values, place=None):
+        self.values, self.place = values, place
+
+    def __dlpack__(self, stream=None):
+        return self.values.__dlpack__()
+
+    def __dlpack_device__(self):
+        return self.place or self.values.__dlpack_device__()
+
+
+def test_older_producers_come_in():
+    class OldWithNumpy(Old):
+        def __array__(self, dtype=None, copy=None):
+            return self.values
+
+    values, pinned, metal = np.arange(5, dtype=np.int32), (3, 0), (8, 0)
+    for producer in Old(values), Old(values, pinned), OldWithNumpy(values, metal):
+        assert vkkit.scan(producer).numpy().tolist() == [0, 1, 3, 6, 10]
+    with pytest.raises(TypeError, match="Copy it to the host first"):
+        vkkit.array(Old(values, metal))
+
+
+def test_older_producers_come_in_from_cuda(torch):
+    assert vkkit.array(Old(torch.arange(3, device="cuda"))).numpy().tolist() == [0, 1, 2]
+
+
 def test_pytorch_shares_the_memory(torch):
     x = vkkit.scan(np.ones(3_000_000, np.int32))
     tensor = torch.from_dlpack(x)

@@ -103,9 +103,9 @@ class Array:
     def __dlpack_device__(self) -> tuple[int, int]:
         return _operators().dlpack.place(self)
 
-    def __dlpack__(self, *, dl_device: tuple[int, int] | None = None, copy: bool | None = None, **_: Any) -> Any:
+    def __dlpack__(self, *, dl_device: Any = None, copy: bool | None = None, max_version: Any = None, **_: Any) -> Any:
         """On NVIDIA, lends the memory itself to a CUDA library, once the work issued so far has finished."""
-        return _operators().dlpack.export(self, dl_device, copy)
+        return _operators().dlpack.export(self, dl_device, copy, max_version)
 
     def item(self) -> Any:
         return self.numpy().item()

@@ -28,6 +28,7 @@ class Measurement(Result):
     software: bool = False
     checked: bool = False
     copy_speed: float = 0.0  # the device's, in bytes read and written a second
+    host_timed: bool = False
 
     def metric(self, name: str, seconds: float | None = None) -> float:
         """The "time", "items/s", "GB/s" or share of "copy" speed, at the median or at another time."""
@@ -36,7 +37,7 @@ class Measurement(Result):
     def __repr__(self) -> str:
         speed, share = self.metric("GB/s"), self.metric("copy")
         rates = f", {number(speed)} GB/s, {number(100 * share)}% of copy speed" if speed > 0 else ""
-        where = device_label(self.device, self.software)
+        where = device_label(self.device, self.software, self.host_timed)
         return f"{self.call} on {where}\n{self.summary()}{rates}{'' if self.checked else ', unchecked'}"
 
 
@@ -85,6 +86,7 @@ def _measured(entries: Sequence[tuple[Workload, Candidate]], samples: int | None
             software=device.software,
             checked=workload.stage.checkable,
             copy_speed=speed,
+            host_timed=device.host_timed,
         )
         for workload, candidate in entries
     ]
@@ -117,6 +119,7 @@ class Comparison:
         self.sizes, self.results = sizes, results
         first = next(iter(results.values()))[0]
         self.device, self.software, self.copy_speed = first.device, first.software, first.copy_speed
+        self.host_timed = first.host_timed
 
     def table(self) -> list[dict[str, Any]]:
         """A row for each name and size, for `pandas.DataFrame`. Times are in seconds."""
@@ -132,7 +135,7 @@ class Comparison:
         return pictures.scaling(self, metric)
 
     def __repr__(self) -> str:
-        lines = [f"Comparison on {device_label(self.device, self.software)}"]
+        lines = [f"Comparison on {device_label(self.device, self.software, self.host_timed)}"]
         for name, series in self.results.items():
             times = [duration(one.median) if one.times else one.status for one in series]
             unchecked = "" if series[0].checked else " (unchecked)"

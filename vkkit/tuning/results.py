@@ -115,5 +115,6 @@ def axes_of(configs: Iterable[Config]) -> dict[str, list[Any]]:
     return {key: list(values) for key, values in axes.items()}
 
 
-def device_label(name: str, software: bool) -> str:
-    return f"{name}, a software device" if software else name
+def device_label(name: str, software: bool, host_timed: bool = False) -> str:
+    label = f"{name}, a software device" if software else name
+    return f"{label}, timed by the host's clock" if host_timed else label

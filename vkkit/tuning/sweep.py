@@ -33,6 +33,7 @@ class Sweep:
         self.stage, self.identity = str(header["stage"]), str(header["identity"])
         device, self.problem = header["device"], dict(header["problem"])
         self.device, self.driver, self.software = str(device["name"]), str(device["driver"]), bool(device["software"])
+        self.host_timed = bool(device.get("host_timed"))
         self.copy_speed = float(device["copy_speed"])  # bytes read and written in a second
         self.inputs, self.checked = str(self.problem["inputs"]), bool(header["checked"])
         self.axes = {str(name): [*map(with_tuples, values)] for name, values in dict(header["axes"]).items()}
@@ -106,7 +107,7 @@ class Sweep:
 
     @property
     def title(self) -> str:
-        return f"{self.stage}({self.inputs}) on {device_label(self.device, self.software)}"
+        return f"{self.stage}({self.inputs}) on {device_label(self.device, self.software, self.host_timed)}"
 
     def summary(self) -> list[str]:
         statuses = [result.status for result in self.results]
@@ -158,7 +159,7 @@ class Sweep:
 
         if all(device.name != self.device for device in selection.devices()):
             raise ValueError(
-                f"This sweep was timed on {self.device}, which this machine does not have. "
+                f"This sweep was timed on {self.device}, which is not among the devices here. "
                 "Tune here, or try its winner with config=sweep.best."
             )
         config = self.best | self.ranking[0].resolved

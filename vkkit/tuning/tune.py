@@ -69,6 +69,7 @@ class Tuner:
             "driver_version": device.limits["driverVersion"],
             "subgroup_size": device.subgroup_size,
             "software": device.software,
+            "host_timed": device.host_timed,
         }
         return {
             "type": "sweep",

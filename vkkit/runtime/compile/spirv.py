@@ -1,7 +1,8 @@
-"""Reads from SPIR-V what a caller must know: bindings, push constants, workgroup size and needed features."""
+"""Reads from SPIR-V what a caller must know: bindings, push constants and workgroup size."""
 
 from __future__ import annotations
 
+import itertools
 import operator
 import struct
 from collections import defaultdict
@@ -23,6 +24,8 @@ _SPEC_ID, _ROW_MAJOR, _ARRAY_STRIDE, _MATRIX_STRIDE, _NON_WRITABLE, _BINDING, _S
 _NON_READABLE = 25
 _OPAQUE, _UNIFORM, _WORKGROUP, _PUSH_CONSTANT, _STORAGE_BUFFER, _BLOCK = 0, 2, 4, 9, 12, 2
 _SHUFFLE, _EXTRACT, _LOCAL_SIZE, _LOCAL_SIZE_ID = 79, 81, 17, 38
+
+Instruction = tuple[int, tuple[int, ...]]  # the opcode and its operands
 
 
 def _divide(a: int, b: int) -> int:
@@ -103,13 +106,21 @@ class Module:
         self._member_names: dict[tuple[int, int], str] = {}
         self._marks: defaultdict[int | tuple[int, int], dict[int, int]] = defaultdict(dict)  # decorations
         self._definitions: dict[int, tuple[int, tuple[int, ...]]] = {}
-        self._variables: list[tuple[int, int, int]] = []  # id, pointer type, storage class
+        self.variables: list[tuple[int, int, int]] = []  # id, pointer type, storage class
         self._local_size: tuple[bool, tuple[int, ...]] = (False, (1, 1, 1))  # whether they are ids, and the three
-        words, at = struct.unpack(f"{len(code) // 4}I", code), 5
-        while at < len(words) and (opcode := words[at] & 0xFFFF) != _FUNCTION:
+        for opcode, operands in itertools.takewhile(lambda one: one[0] != _FUNCTION, self._instructions()):
+            self._note(opcode, operands)
+
+    def _instructions(self) -> Iterator[Instruction]:
+        words, at = struct.unpack(f"{len(self.code) // 4}I", self.code), 5
+        while at < len(words):
             end = at + (words[at] >> 16)
-            self._note(opcode, words[at + 1 : end])
+            yield words[at] & 0xFFFF, words[at + 1 : end]
             at = end
+
+    def body(self) -> Iterator[Instruction]:
+        """The instructions of its functions."""
+        return itertools.dropwhile(lambda one: one[0] != _FUNCTION, self._instructions())
 
     def _note(self, opcode: int, operands: tuple[int, ...]) -> None:
         if opcode == _CAPABILITY:
@@ -127,7 +138,7 @@ class Module:
         elif opcode in (_MODE, _MODE_ID) and operands[1] in (_LOCAL_SIZE, _LOCAL_SIZE_ID):
             self._local_size = (opcode == _MODE_ID, operands[2:])
         elif opcode == _VARIABLE:
-            self._variables.append((operands[1], operands[0], operands[2]))
+            self.variables.append((operands[1], operands[0], operands[2]))
         elif _BOOL <= opcode <= _POINTER:
             self._definitions[operands[0]] = (opcode, operands[1:])
         elif _TRUE[0] <= opcode <= _CONSTANT_OP:
@@ -138,7 +149,7 @@ class Module:
         by_id, sizes = self._local_size
         named = list(zip(sizes, ("local_size", "local_size_y", "local_size_z"), strict=True)) if by_id else []
         return {
-            name: (self._marks[id_][_SPEC_ID], self._scalar(self._definitions[id_][1][0]))
+            name: (self._marks[id_][_SPEC_ID], self.scalar(self._definitions[id_][1][0]))
             for id_, name in [*self.names.items(), *named]
             if _SPEC_ID in self._marks[id_]
         }
@@ -148,18 +159,18 @@ class Module:
         return tuple(self._value(size, values) for size in sizes) if by_id else sizes
 
     def shared_bytes(self, values: Mapping[int, Any]) -> int:
-        types = [self._pointee(pointer) for _, pointer, storage in self._variables if storage == _WORKGROUP]
+        types = [self._pointee(pointer) for _, pointer, storage in self.variables if storage == _WORKGROUP]
         sizes = [self._packed_bytes(type_, values) for type_ in types]
         overlaid = any(_BLOCK in self._marks[type_] for type_ in types)  # shared blocks all start at one address
         return max(sizes) if overlaid else sum(sizes)
 
     def push_constants(self, values: Mapping[int, Any]) -> Type:
-        blocks = [pointer for _, pointer, storage in self._variables if storage == _PUSH_CONSTANT]
+        blocks = [pointer for _, pointer, storage in self.variables if storage == _PUSH_CONSTANT]
         return self._type(self._pointee(blocks[0]), values, {}, True) if blocks else Type()
 
     def bindings(self, values: Mapping[int, Any]) -> list[Binding]:
         found = []
-        for id_, pointer, storage in self._variables:
+        for id_, pointer, storage in self.variables:
             if storage not in (_STORAGE_BUFFER, _UNIFORM, _OPAQUE):
                 continue
             block, marks, name = self._pointee(pointer), self._marks[id_], self.names.get(id_, "")
@@ -179,8 +190,15 @@ class Module:
     def _pointee(self, pointer: int) -> int:
         return self._definitions[pointer][1][1]
 
-    def _scalar(self, id_: int) -> np.dtype:
+    def pointed_at(self, pointer: int) -> tuple[int, np.dtype]:
+        """The storage class of a type of pointer to numbers, and their type."""
+        return self._definitions[pointer][1][0], self.scalar(self._pointee(pointer))
+
+    def scalar(self, id_: int) -> np.dtype:
+        """Of a number's type or a vector's."""
         opcode, operands = self._definitions[id_]
+        if opcode == _VECTOR:
+            return self.scalar(operands[0])
         if opcode == _BOOL:
             return np.dtype(np.bool_)
         return np.dtype(f"{'f' if opcode == _FLOAT else 'ui'[operands[1]]}{operands[0] // 8}")
@@ -197,7 +215,7 @@ class Module:
             readonly = all(_NON_WRITABLE in own for own in all_marks)
             return Type(members=members, readonly=readonly, writeonly=all(_NON_READABLE in own for own in all_marks))
         if opcode in (_BOOL, _INT, _FLOAT):
-            return Type(self._scalar(id_))
+            return Type(self.scalar(id_))
         inner = self._type(operands[0], values, marks, follow)
         if opcode == _VECTOR:
             return Type(inner.scalar, (operands[1],), (inner.nbytes,))

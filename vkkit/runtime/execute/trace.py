@@ -112,6 +112,8 @@ class Trace(context.Block):
         where = f" on {self.device.name}" if self.device else ""
         if self.device and self.device.software:
             where += " (a software device)"
+        if self.device and self.device.host_timed:
+            where += ", timed by the host's clock"
         return "\n".join([f"Trace of {len(rows)} steps, {self.time * 1e3:,.3f} ms{where}", *rows])
 
     def timeline(self) -> Any:

@@ -3,7 +3,7 @@
 import ctypes
 import math
 import weakref
-from ctypes import POINTER, c_int32, c_int64, c_uint8, c_uint16, c_uint64
+from ctypes import POINTER, c_int32, c_int64, c_uint8, c_uint16, c_uint32, c_uint64, c_void_p
 from typing import Any
 
 import numpy as np
@@ -15,6 +15,7 @@ from vkkit.runtime.interop.cuda import Cuda, cuda_of
 from vkkit.runtime.kernel import shader
 
 CPU, CUDA, VULKAN = 1, 2, 7
+_HOST_VISIBLE = {3, 11, 13}  # pinned by CUDA or ROCm, or managed by CUDA
 _KINDS = {0: "i", 1: "u", 2: "f", 5: "c", 6: "b"}
 _MAX_AXES = 8  # of shaders/runtime/strided.comp
 
@@ -27,9 +28,22 @@ class _Tensor(ctypes.Structure):  # DLTensor
     )
 
 
+class _Versioned(ctypes.Structure):  # DLManagedTensorVersioned
+    _fields_ = (
+        *(("major", c_uint32), ("minor", c_uint32), ("manager", c_void_p), ("deleter", c_void_p)),
+        *(("flags", c_uint64), ("tensor", _Tensor)),
+    )
+
+
+_name = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(("PyCapsule_GetName", ctypes.pythonapi))
 _contents = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
     ("PyCapsule_GetPointer", ctypes.pythonapi)
 )
+
+
+def _tensor(capsule: Any) -> _Tensor:
+    address = _contents(capsule, name := _name(capsule))
+    return _Versioned.from_address(address).tensor if name == b"dltensor_versioned" else _Tensor.from_address(address)
 
 
 def place(x: Array) -> tuple[int, int]:
@@ -47,15 +61,17 @@ class _Loan:
         weakref.finalize(self, lambda held: cuda.synchronize(), x).atexit = False
 
 
-def export(x: Array, wanted: tuple[int, int] | None, copy: bool | None) -> Any:
+def export(x: Array, wanted: tuple[int, int] | None, copy: bool | None, version: Any) -> Any:
+    """A capsule. It is versioned, which lets it say that it can be written to, if the consumer knows version 1."""
+    asked = {"max_version": version} if version else {}
     stream.before_readback("Handing an Array to another library", "Do it after the block.")
     cuda = cuda_of(x.device)
     if wanted is not None and wanted[0] == CPU and copy is not False:
-        return x.numpy().__dlpack__()
+        return x.numpy().__dlpack__(**asked)
     if cuda is None or (wanted is not None and tuple(wanted) != place(x)):
         raise BufferError(f"Memory on {x.device.name} can be shared only with CUDA on that device. Use .numpy().")
-    capsule = np.asarray(_Loan(x.copy() if copy else x, cuda)).__dlpack__()
-    tensor = _Tensor.from_address(_contents(capsule, b"dltensor"))
+    capsule = np.asarray(_Loan(x.copy() if copy else x, cuda)).__dlpack__(**asked)
+    tensor = _tensor(capsule)
     tensor.device_type, tensor.device_id = place(x)
     x.device.synchronize()
     return capsule
@@ -67,9 +83,12 @@ def receive(producer: Any) -> Array | np.ndarray:
         raise RecordingError("Another library's tensor cannot be part of a plan.")
     cuda = cuda_of(selection.device())
     if cuda is None or tuple(producer.__dlpack_device__()) != (CUDA, cuda.ordinal):
-        return np.from_dlpack(producer, device="cpu")
-    capsule = producer.__dlpack__()
-    tensor = _Tensor.from_address(_contents(capsule, b"dltensor"))
+        return _through_the_host(producer)
+    try:
+        capsule = producer.__dlpack__(max_version=(1, 0))  # a read-only tensor has no other form
+    except TypeError:  # it is older than that keyword
+        capsule = producer.__dlpack__()
+    tensor = _tensor(capsule)
     if tensor.code not in _KINDS or tensor.lanes != 1:
         raise TypeError("NumPy has no type for this tensor's (bfloat16, perhaps). Convert it first.")
     shape, start = tuple(tensor.shape[: tensor.ndim]), tensor.data + tensor.byte_offset
@@ -87,6 +106,25 @@ def receive(producer: Any) -> Array | np.ndarray:
     else:
         _gather(cuda, start, strides, result)
     return result
+
+
+def _through_the_host(producer: Any) -> np.ndarray:
+    """One from before DLPack 1.0 cannot be asked for a copy on the host, so it must have its own way to NumPy."""
+    try:
+        return np.from_dlpack(producer, device="cpu")
+    except TypeError:
+        kind = producer.__dlpack_device__()[0]
+    if kind in _HOST_VISIBLE:
+        return np.from_dlpack(producer)
+    try:
+        if hasattr(producer, "__array__"):
+            return np.asarray(producer.cpu() if hasattr(producer, "cpu") else producer)
+    except TypeError:  # CuPy refuses to be converted in passing
+        pass
+    raise TypeError(
+        f"This {type(producer).__name__} is on another device, and its library is too old to copy it through DLPack. "
+        "Copy it to the host first, as with .cpu() or .get()."
+    )
 
 
 def _gather(cuda: Cuda, start: int, strides: list[int], result: Array) -> None:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from vkkit.errors import UnsupportedError
+from vkkit.runtime.compile import needs
 from vkkit.runtime.compile.packing import pack_into
 from vkkit.runtime.compile.spirv import Module, Type
 from vkkit.runtime.vulkan import instance, subgroups, vk
@@ -16,37 +17,6 @@ from vkkit.runtime.vulkan.device import Device
 from vkkit.runtime.vulkan.vk import NULL, Handle, ffi, lib
 
 _COMPUTE = lib.VK_SHADER_STAGE_COMPUTE_BIT
-# The optional feature behind each SPIR-V capability that has one.
-_FEATURES = {
-    9: "shaderFloat16",
-    10: "shaderFloat64",
-    12: "shaderBufferInt64Atomics",
-    4428: "workgroupMemoryExplicitLayout",
-    5055: "VK_KHR_shader_clock",
-    5297: "VK_NV_shader_subgroup_partitioned",
-    5345: "vulkanMemoryModel",
-    5433: "cooperativeMatrixTensorAddressing",
-    6022: "cooperativeMatrix",
-    6033: "shaderBufferFloat32AtomicAdd",
-    6034: "shaderBufferFloat64AtomicAdd",
-}
-_CORE_EXTENSIONS = {
-    "SPV_EXT_descriptor_indexing",
-    *(f"SPV_KHR_{name}" for name in ("16bit_storage", "8bit_storage", "integer_dot_product", "non_semantic_info")),
-    *(f"SPV_KHR_{name}" for name in ("physical_storage_buffer", "storage_buffer_storage_class", "vulkan_memory_model")),
-}
-# SPIR-V extensions whose Vulkan extension has another name than theirs.
-_VULKAN_NAMES = {
-    "SPV_EXT_shader_atomic_float16_add": "VK_EXT_shader_atomic_float2",
-    "SPV_EXT_shader_atomic_float_add": "VK_EXT_shader_atomic_float",
-    "SPV_EXT_shader_atomic_float_min_max": "VK_EXT_shader_atomic_float2",
-    "SPV_KHR_bfloat16": "VK_KHR_shader_bfloat16",
-    "SPV_KHR_maximal_reconvergence": "VK_KHR_shader_maximal_reconvergence",
-    "SPV_KHR_shader_ballot": "VK_EXT_shader_subgroup_ballot",
-    "SPV_KHR_subgroup_rotate": "VK_KHR_shader_subgroup_rotate",
-    "SPV_KHR_subgroup_vote": "VK_EXT_shader_subgroup_vote",
-    "SPV_NV_tensor_addressing": "VK_NV_cooperative_matrix2",
-}
 
 
 class Pipeline:
@@ -79,11 +49,15 @@ class Pipeline:
 
     def _check_limits(self, module: Module, checked: bool) -> None:
         device, limits = self.device, self.device.limits
-        for capability in module.capabilities & _FEATURES.keys():
-            device.require(_FEATURES[capability], self.name)
-        for extension in module.extensions - _CORE_EXTENSIONS:  # a driver may crash on one that it does not know
-            if _VULKAN_NAMES.get(extension, "VK" + extension[3:]) not in device.features:
+        for feature in sorted(needs.features(module)):
+            device.require(feature, self.name)
+        for extension, vulkan_name in needs.extensions(module).items():  # a driver may crash on one that it lacks
+            if vulkan_name not in device.features:
                 raise UnsupportedError(f"{self.name} uses {extension}, which is not available on {device.name}.")
+        if device.profile and device.metal and (obstacle := needs.not_in_metal(module)):
+            raise UnsupportedError(
+                f"{self.name} uses {obstacle}, which Metal lacks, so it cannot run on {device.name}."
+            )
         if checked:
             device.require("pipelineRobustness", "checked=True")
             device.require("robustBufferAccess2", "checked=True")
