@@ -119,7 +119,8 @@ class Kernel:
             if not source.has_constant(name) and (default or source.has_macro(name)):
                 defines[name] = source.macro_text(name, constants.pop(name))
         modules, key = self._modules, repr(sorted(defines.items()))
-        module = modules.get(key) or remember(modules, key, Module(compile_glsl(source, defines)), _MAX_PIPELINES)
+        if (module := modules.get(key)) is None:
+            module = remember(modules, key, Module(compile_glsl(source, defines), source, defines), _MAX_PIPELINES)
         declared = module.constants()
         for name in constants.keys() - declared:
             hint = suggestion(name, declared)

@@ -32,6 +32,7 @@ _SIGNATURES = {
     "compile_options_release": (None, _P),
     "compile_options_set_target_env": (None, _P, _INT, _INT),
     "compile_options_set_auto_bind_uniforms": (None, _P, ctypes.c_bool),
+    "compile_options_set_generate_debug_info": (None, _P),
     "compile_options_add_macro_definition": (None, _P, _TEXT, _SIZE, _TEXT, _SIZE),
     "compile_into_spv": (_P, _P, _TEXT, _SIZE, _INT, _TEXT, _TEXT, _P),
     "result_get_compilation_status": (_INT, _P),
@@ -75,11 +76,12 @@ def _shaderc() -> tuple[ctypes.CDLL, int]:
     return library, library.shaderc_compiler_initialize()
 
 
-def compile_glsl(source: Source, macros: Mapping[str, str | None], kind: str = "compute") -> bytes:
+def compile_glsl(source: Source, macros: Mapping[str, str | None], kind: str = "compute", lines: bool = False) -> bytes:
+    """With `lines`, the code says which of `source.lines` each instruction comes from."""
     text = source.without_defaults(macros)
     defines = {name: value for name, value in macros.items() if value is not None}
     compiler = library_path().stat()
-    inputs = (text, sorted(defines.items()), kind, _TARGET, compiler.st_size, compiler.st_mtime_ns)
+    inputs = (text, sorted(defines.items()), kind, lines, _TARGET, compiler.st_size, compiler.st_mtime_ns)
     path = cache_folder() / "spirv" / hashlib.sha256(repr(inputs).encode()).hexdigest()
 
     # An entry starts with its own checksum. A damaged or read-only cache costs only time.
@@ -87,7 +89,7 @@ def compile_glsl(source: Source, macros: Mapping[str, str | None], kind: str = "
         entry = path.read_bytes()
         if entry[:32] == hashlib.sha256(entry[32:]).digest():
             return entry[32:]
-    spirv = _compile(source, text, defines, kind)
+    spirv = _compile(source, text, defines, kind, lines)
     with contextlib.suppress(OSError):
         path.parent.mkdir(parents=True, exist_ok=True)
         draft = path.with_suffix("." + uuid.uuid4().hex)
@@ -96,16 +98,18 @@ def compile_glsl(source: Source, macros: Mapping[str, str | None], kind: str = "
     return spirv
 
 
-def _compile(source: Source, text: str, defines: Mapping[str, str], kind: str) -> bytes:
+def _compile(source: Source, text: str, defines: Mapping[str, str], kind: str, lines: bool) -> bytes:
     try:
         library, compiler = _shaderc()
     except OSError as error:  # Debian 12's library lacks symbols that only its own glslc provides
         if shutil.which("glslc") is None:
             raise CompileError(f"The GLSL compiler shaderc did not load ({error}). Install glslc.") from error
-        return _compile_by_glslc(source, text, defines, kind)
+        return _compile_by_glslc(source, text, defines, kind, lines)
     options = library.shaderc_compile_options_initialize()
     library.shaderc_compile_options_set_target_env(options, 0, _TARGET)
     library.shaderc_compile_options_set_auto_bind_uniforms(options, True)
+    if lines:
+        library.shaderc_compile_options_set_generate_debug_info(options)
     for name, value in ((name.encode(), value.encode()) for name, value in defines.items()):
         library.shaderc_compile_options_add_macro_definition(options, name, len(name), value, len(value))
     code = text.encode()
@@ -119,9 +123,11 @@ def _compile(source: Source, text: str, defines: Mapping[str, str], kind: str) -
         library.shaderc_compile_options_release(options)
 
 
-def _compile_by_glslc(source: Source, text: str, defines: Mapping[str, str], kind: str) -> bytes:
+def _compile_by_glslc(source: Source, text: str, defines: Mapping[str, str], kind: str, lines: bool) -> bytes:
     options = [f"-fshader-stage={kind}", "--target-env=vulkan1.3", "-fauto-bind-uniforms"]
     options += [f"-D{name}={value}" for name, value in defines.items()]
+    if lines:
+        options.append("-g")
     done = subprocess.run(["glslc", *options, "-", "-o", "-"], input=text.encode(), capture_output=True)
     if done.returncode:
         raise _failure(done.stderr, source)

@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from vkkit.errors import UnsupportedError
+from vkkit.runtime.compile.source import Source
 
 # Opcodes, decorations and storage classes, as the SPIR-V specification numbers them.
 _NAME, _MEMBER_NAME, _EXTENSION, _MODE, _CAPABILITY, _VARIABLE = 5, 6, 10, 16, 17, 59
@@ -98,8 +99,8 @@ def _text(words: tuple[int, ...]) -> str:
 class Module:
     """A parsed shader. What depends on specialisation constants takes their `values` by constant_id."""
 
-    def __init__(self, code: bytes) -> None:
-        self.code = code
+    def __init__(self, code: bytes, source: Source | None = None, macros: Mapping[str, Any] | None = None) -> None:
+        self.code, self.source, self.macros = code, source, macros or {}  # the last two, if vkkit compiled it
         self.capabilities: set[int] = set()
         self.extensions: set[str] = set()
         self.names: dict[int, str] = {}

@@ -21,8 +21,9 @@ _COMPUTE = lib.VK_SHADER_STAGE_COMPUTE_BIT
 
 class Pipeline:
     def __init__(self, device: Device, name: str, module: Module, constants: Mapping[str, Any], checked: bool) -> None:
-        self.device, self.name = device, name
+        self.device, self.name, self.module, self.checked = device, name, module, checked
         values, specialization = self._specialize(module, constants)
+        self._constants, self.values = constants, values  # by name, and by constant_id
         self.fingerprint = hashlib.sha256(module.code + repr(sorted(values.items())).encode()).hexdigest()
         self.local_size = module.local_size(values)
         self.shared_bytes = module.shared_bytes(values)
@@ -34,6 +35,10 @@ class Pipeline:
         self._check_limits(module, checked)
         self.layout = Layout(device, self.bindings, self.push_bytes)
         self._create(module, specialization, checked)
+
+    def with_module(self, module: Module) -> "Pipeline":
+        """The same, from a rewritten form of its shader."""
+        return Pipeline(self.device, self.name, module, self._constants, self.checked)
 
     def _specialize(self, module: Module, constants: Mapping[str, Any]) -> tuple[dict[int, Any], Handle]:
         declared = module.constants()
