@@ -1,6 +1,7 @@
 // How an INPUT becomes the VALUE that is accumulated, and that an OUTPUT, for the OP and the output's KIND and BITS.
 // Integer sums are unsigned, so they wrap. Minima and maxima work on bits that order as the numbers do,
 // with NaN at whichever end wins: a subgroup's min and max of floats would drop it.
+// AS_BITS: for those on a device without float64, INPUT and OUTPUT are a double's bits.
 #include "lib/core.glsl"
 
 #define VALUE_BITS BITS
@@ -12,8 +13,13 @@ const Bits SIGN = Bits(1) << BITS - 1;
 #define bits_float uintBitsToFloat
 const Bits INFINITE = 0x7F800000u;
 #else
+#ifdef AS_BITS
+#define float_bits Bits
+#define bits_float Bits
+#else
 #define float_bits doubleBitsToUint64
 #define bits_float uint64BitsToDouble
+#endif
 const Bits INFINITE = 0x7FF0000000000000ul;
 #endif
 

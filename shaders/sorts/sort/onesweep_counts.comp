@@ -9,6 +9,7 @@ layout(constant_id = 1) const uint digit_bits = 8u;
 layout(constant_id = 2) const uint passes = 4u;
 layout(constant_id = 3) const bool descending = false;
 layout(constant_id = 4) const bool drops = false; // see pass.glsl
+layout(constant_id = 5) const uint room = 8192u; // words of shared memory to fill with copies
 
 READS(Quads, UVEC4(KEY_BITS), KEY_BITS / 2);
 UPDATES(Counts, uint, 4);
@@ -30,7 +31,7 @@ const uint RADIX = 1u << digit_bits, THREADS = gl_WorkGroupSize.x, ROWS = 4u;
 
 // A digit's row has several copies of each pass's counter. Neighbouring lanes count different passes at any
 // moment, and farther ones use different copies, so no two meet in a bank, whatever the keys.
-const uint COLUMNS_FIT = 8192u / RADIX < SUBGROUP_SIZE ? 8192u / RADIX : SUBGROUP_SIZE;
+const uint COLUMNS_FIT = room / RADIX < SUBGROUP_SIZE ? room / RADIX : SUBGROUP_SIZE;
 const uint COPIES = COLUMNS_FIT > passes ? COLUMNS_FIT / passes : 1u;
 const uint COLUMNS = COPIES * passes;
 shared uint counters[RADIX * COLUMNS];

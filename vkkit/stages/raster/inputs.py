@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from vkkit.errors import UnsupportedError
 from vkkit.kit import (
     Array,
     Config,
@@ -69,6 +70,11 @@ def as_uint32(triangles: Array) -> Array:
     if triangles.dtype in (np.uint32, np.int32):
         return triangles if triangles.dtype == np.uint32 else triangles.view(np.uint32)
     require_numbers(triangles, "triangles")
+    if triangles.dtype == np.float64 and "shaderFloat64" not in triangles.device.features:
+        raise UnsupportedError(
+            f"Triangles of float64 need shaderFloat64, which {triangles.device.name} lacks. "
+            "Convert them first, with np.asarray(triangles, np.uint32)."
+        )
     result, n = empty(triangles.full_shape, np.uint32), 3 * triangles.capacity
     macros = {"INDEX": glsl_type(triangles.dtype), "INDEX_BYTES": triangles.dtype.itemsize}
     shader("rasterize/narrow")(given=triangles, indices=result, n=n, threads=n, config=macros)

@@ -61,6 +61,7 @@ def _prepare(arguments: dict[str, Any]) -> None:
     check=check_raster,
     prepare=_prepare,
     rules="rasterize",
+    facts=lambda arguments: {"subgroup_size": arguments["positions"].device.subgroup_size},
     planned=True,
 )
 def rasterize(
@@ -90,6 +91,10 @@ def rasterize(
 def _in_compute(mesh: dict[str, Any], views: int, raster: Raster, config: Config) -> None:
     require_whole_subgroups(config)
     device, triangles, pixels = raster.depth.device, raster.triangles.capacity, math.prod(raster.depth.full_shape)
+    if "shaderBufferInt64Atomics" not in device.features:
+        raise UnsupportedError(
+            f"The variant 'compute' needs shaderBufferInt64Atomics, which {device.name} lacks. Use 'graphics'."
+        )
     if device.subgroup_size % config["team"]:
         raise UnsupportedError(f"config 'team' must divide a subgroup of {device.subgroup_size}; got {config['team']}.")
     keys = as_words(raster.weights, np.dtype(np.uint64)).reshape(raster.depth.full_shape)  # see resolve.comp

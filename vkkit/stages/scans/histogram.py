@@ -115,7 +115,7 @@ def _count(x: Array, found: KeyBins, counts: Array, config: Config) -> None:
     device, bins = x.device, counts.capacity
     room = device.limits["maxComputeSharedMemorySize"] // 4
     words = min(1 << (bins - 1).bit_length(), max(room, bins))  # rounded up, so that few pipelines serve all sizes
-    copies = min(device.subgroup_size, max(8192 // words, 1)) if words <= room else 0
+    copies = min(device.subgroup_size, max(min(room, 8192) // words, 1)) if words <= room else 0
     groups = min(config["groups"], ceil_div(x.capacity, 16 * config["local_size"]))
     private = bool(config["private_tables"]) and words * config["local_size"] <= room
     if private:

@@ -11,6 +11,7 @@ from vkkit.kit import (
     RELATIVE_TOLERANCE,
     Array,
     Config,
+    bits_of,
     ceil_div,
     compare,
     empty,
@@ -84,17 +85,30 @@ def _tile(config: Config) -> int:
 class _Operation:
     """One operator on one result type, and the dispatches that scan and reduce are made of."""
 
-    def __init__(self, op: str, dtype: np.dtype, config: Config) -> None:
+    def __init__(self, x: Array, op: str, asked: DTypeLike | None, config: Config) -> None:
+        dtype = _result_type(x.dtype, asked)
         if op not in _UFUNCS:
             raise ValueError(f"op is 'sum', 'min' or 'max'; got {op!r}.")
         self.dtype, self.config, self.tile = dtype, config, _tile(config)
+        self._as_bits = np.float64 in (x.dtype, dtype) and "shaderFloat64" not in x.device.features
+        if self._as_bits and (op == "sum" or x.dtype != dtype):
+            advice = "Convert it first, with np.asarray(x, np.float32)" if x.dtype == np.float64 else "Leave dtype out"
+            raise UnsupportedError(
+                f"The {op} of {x.dtype} as {dtype} needs shaderFloat64, which {x.device.name} lacks. {advice}."
+            )
+        self._stored = np.dtype(np.uint64) if self._as_bits else dtype
         self._width = 16 // dtype.itemsize  # as in shaders/scans/scan/element.glsl
         self._macros = {
             "OP": op.upper(),
-            "OUTPUT": glsl_type(dtype),
+            "OUTPUT": glsl_type(self._stored),
             "KIND": glsl_kind(dtype),
             "BITS": 8 * dtype.itemsize,
+            "AS_BITS": self._as_bits,
         }
+
+    def _input(self, x: Array) -> Array:
+        """A minimum or a maximum needs no arithmetic, so a device without float64 finds it from the bits."""
+        return bits_of(x) if self._as_bits else x
 
     def _settings(self, x: Array) -> Config:
         element = {"INPUT_RUN": glsl_type(x.dtype, self._width), "INPUT_BITS": 8 * x.dtype.itemsize}
@@ -102,21 +116,21 @@ class _Operation:
 
     def totals(self, x: Array) -> Array:
         """One total for each tile."""
-        totals = empty(max(ceil_div(x.capacity, self.tile), 1), self.dtype)
+        x, totals = self._input(x), empty(max(ceil_div(x.capacity, self.tile), 1), self._stored)
         shader("scan/totals")(x=x, totals=totals, **length_of(x), groups=totals.capacity, config=self._settings(x))
         return totals
 
     def scan(self, x: Array, exclusive: bool) -> Array:
-        result = empty(x.capacity, self.dtype)
+        x, result = self._input(x), empty(x.capacity, self._stored)
         tiles = ceil_div(x.capacity, self.tile)
         looks_back = tiles > 1 and self.config["variant"] == "lookback"
         has_carries = tiles > 1 and not looks_back
         settings = {"exclusive": exclusive, "looks_back": looks_back, "has_carries": has_carries}
-        settings |= pick(self.config, *LOOKBACK) | {"OUTPUT_RUN": glsl_type(self.dtype, self._width)}
+        settings |= pick(self.config, *LOOKBACK) | {"OUTPUT_RUN": glsl_type(self._stored, self._width)}
         settings |= {"WATCHED": bool(self.config["watched"])}
         notes = {}
         if self.config["watched"]:
-            notes = {"tile_values": empty((tiles, 2), self.dtype), "tile_looks": empty((tiles, 2), np.uint32)}
+            notes = {"tile_values": empty((tiles, 2), self._stored), "tile_looks": empty((tiles, 2), np.uint32)}
         shader("scan/scan")(
             notes,
             x=x,
@@ -147,17 +161,18 @@ def scan(
     Types narrower than 32 bits widen to 32. Integers wrap. NaN spreads, as in NumPy.
     """
     x = flat(x, "x")
-    return _Operation(op, _result_type(x.dtype, dtype), config).scan(x, bool(exclusive)).with_count(x.device_count)
+    operation = _Operation(x, op, dtype, config)
+    return operation.scan(x, bool(exclusive)).view(operation.dtype).with_count(x.device_count)
 
 
 @stage(space=_GRID, reference=reduce_reference, check=_check, prepare=uploads("x"), rules="reduce", planned=True)
 def reduce(x: Array, op: str = "sum", dtype: DTypeLike | None = None, *, config: Config) -> Array:
     """The "sum", "min" or "max" of all of `x`, as a device scalar of the type that `scan` would give."""
     x = flat(x, "x")
-    operation = _Operation(op, _result_type(x.dtype, dtype), config)
+    operation = _Operation(x, op, dtype, config)
     if op != "sum" and not x.capacity:
         raise ValueError(f"An empty array has no {op}.")
     x = operation.totals(x)
     while x.capacity > 1:
         x = operation.totals(x)
-    return x.reshape(())
+    return x.view(operation.dtype).reshape(())

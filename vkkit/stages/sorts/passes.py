@@ -10,6 +10,7 @@ from vkkit.kit import (
     LOOKBACK,
     Array,
     Config,
+    Device,
     bits_of,
     ceil_div,
     empty,
@@ -140,6 +141,14 @@ def histogram_scan(sorting: Sorting, config: Config) -> None:
         shader("sort/reorder")(reorders | kept, offsets=offsets, groups=groups, config=settings | drops)
 
 
+def _most_threads(device: Device) -> int:
+    limits = device.limits
+    most = [limits["maxComputeWorkGroupInvocations"], limits["maxComputeWorkGroupSize"][0]]
+    if limits["minSubgroupSize"] < limits["maxSubgroupSize"]:  # the size is pinned, and then their number is limited
+        most.append(limits["maxComputeWorkgroupSubgroups"] * device.subgroup_size)
+    return int(min(most))
+
+
 def onesweep(sorting: Sorting, config: Config) -> None:
     tile, settings = _tiled(sorting, config)
     n, digit_bits = sorting.keys.capacity, config["digit_bits"]
@@ -152,7 +161,8 @@ def onesweep(sorting: Sorting, config: Config) -> None:
         return
     counts = zeros(passes * 2**digit_bits + passes, np.uint32)  # then a ticket counter for each pass
     state = empty((2, tiles, 2**digit_bits), np.uint32)
-    threads = min(1024, sorting.keys.device.limits["maxComputeWorkGroupInvocations"])
+    device = sorting.keys.device
+    threads, room = min(1024, _most_threads(device)), min(8192, device.limits["maxComputeSharedMemorySize"] // 4)
     shader("sort/onesweep_counts")(
         keys=sorting.keys,
         counts=counts,
@@ -165,7 +175,7 @@ def onesweep(sorting: Sorting, config: Config) -> None:
         groups=min(ceil_div(n, 16 * threads), _MOST_COUNTING_GROUPS),
         config=sorting.order
         | sorting.dropping(0)[1]
-        | {"local_size": threads, "digit_bits": digit_bits, "passes": passes},
+        | {"local_size": threads, "digit_bits": digit_bits, "passes": passes, "room": room},
     )
     settings |= pick(config, "window", *LOOKBACK)
     tables = {"counts": counts, "state": state, "tiles": tiles, "passes": passes}
