@@ -2,7 +2,7 @@ CONDA ?= $(firstword $(MAMBA_EXE) $(foreach tool,micromamba mamba conda,$(shell 
 BIN := $(CURDIR)/.conda/bin
 PYTEST := "$(BIN)/python" -m pytest
 
-.PHONY: env lab test lint test-python test-subgroups test-notebooks test-browser pictures benchmark
+.PHONY: env lab test lint test-python test-subgroups test-notebooks test-browser test-compilers pictures benchmark
 
 env: .conda/.installed
 
@@ -39,6 +39,10 @@ test-notebooks: env
 
 test-browser: env
 	$(PYTEST) -q -m browser
+
+# Needs Debian's spirv-cross and mesa-vulkan-drivers, but no GPU.
+test-compilers: env
+	$(PYTEST) -q -n 2 -m compilers tests/portability
 
 # Runs the notebooks again, all of them or those in NOTEBOOKS, and stores their outputs.
 pictures: env

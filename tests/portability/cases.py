@@ -1,0 +1,82 @@
+"""Calls of every stage, on real data or on arrays that are never read. A new stage needs a line here."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+import pytest
+from helpers import random_bits
+
+import vkkit
+from vkkit.stages.sorts.sort_kept import sort_kept
+
+FEATURES = {"float16": "shaderFloat16", "float64": "shaderFloat64"}  # for arithmetic in these types
+
+
+class Case(NamedTuple):
+    function: Callable
+    arguments: tuple
+    needs: str | None = None  # a feature without which it must be refused
+
+    def is_refused(self, device):
+        """Whether the device lacks what this needs. If so, the call must say that."""
+        if self.needs is None or self.needs in device.features:
+            return False
+        with pytest.raises(vkkit.UnsupportedError, match=self.needs):
+            self.function(*self.arguments)
+        return True
+
+    def __str__(self):
+        return f"{self.function.__name__}({', '.join(repr(one).partition(' on ')[0][:40] for one in self.arguments)})"
+
+
+def random_data(shape, dtype="float32", low=None, high=None):
+    """Any bits, or else numbers from `low` up to `high`."""
+    rng = np.random.default_rng([*np.atleast_1d(shape)])
+    values = random_bits(rng, shape, dtype) if low is None else rng.uniform(low, high, shape).astype(dtype)
+    return vkkit.array(values)
+
+
+def no_data(shape, dtype="float32", low=None, high=None):
+    return vkkit.empty(shape, dtype)
+
+
+def of_type(data, n, dtype):
+    """The stages that take any type."""
+    x, moderate = data(n, dtype), data(n, dtype, 0, 100)
+    halves = FEATURES["float16"] if dtype == "float16" else None
+    for stage in vkkit.scan, vkkit.reduce:
+        yield Case(stage, (moderate if x.dtype.kind == "f" else x,), FEATURES.get(dtype))
+        yield Case(stage, (x, "min"), halves)
+        yield Case(stage, (moderate, "max"), halves)
+    yield Case(vkkit.compact, (x, data(n, "uint8", 0, 2)))
+    yield Case(vkkit.take, (x, data(n, "int64", -n, n)))
+    for bins in 64, 3000, 100_000:  # with copies of the table in shared memory, with one or two, and with none
+        if dtype != "float16" or bins == 64:
+            yield Case(vkkit.histogram, (moderate, bins, (10, 90)))
+    yield Case(vkkit.sort, (x,))
+    yield Case(vkkit.argsort, (x, True))
+    yield Case(vkkit.sort_pairs, (x, moderate, False, "auto"))
+
+
+def of_geometry(data, n):
+    """`n` points or splats, and a tenth as many triangles."""
+    camera = vkkit.Camera.look_at((0, 0, -6), width=80, height=48)
+    points, triangles = data((n, 3), low=-2, high=2), data((n // 10 + 1, 3), "uint32", 0, n)
+    yield Case(vkkit.depth_sort, (points, camera.view_proj))
+    yield Case(sort_kept, (data(n, "uint32"), False, "auto"))
+    mesh = data((n, 4), low=(-1, -1, 0, 1), high=(1, 1, 1, 2)), triangles, (48, 80)
+    yield Case(vkkit.rasterize, mesh)
+    shown = (
+        data((48, 80), "int32", -1.9, n // 10 + 1),
+        data((48, 80, 2), low=0, high=0.5),
+        data((48, 80), low=0, high=1),
+    )
+    yield Case(vkkit.interpolate, (points, vkkit.Raster(*shown, triangles)))
+    yield Case(vkkit.texture, (data((8, 8, 3), low=0, high=1), data((n, 2), low=-1, high=2)))
+    shapes = data((n, 3), low=0.02, high=0.2), data((n, 4), low=-1, high=1), data(n, low=0, high=1)
+    yield Case(vkkit.render_splats, (vkkit.Splats(points, *shapes, data((n, 16, 3), low=-1, high=1)), camera))
+
+
+def of_matrices(data, m, n, k, dtype):
+    yield Case(vkkit.matmul, (data((m, k), dtype, -1, 1), data((k, n), dtype, -1, 1)), FEATURES.get(dtype))
