@@ -3,8 +3,7 @@
 // fewer than 65,536 rows in a workgroup.
 //
 // Atomics on one address take turns, so rows are gathered on the way. A class that crowds a subgroup is summed
-// there. Then the workgroup has a table of `slots`: with few classes, several `copies` of each; with more classes
-// than slots (`cached`), a slot goes to the first class that asks, and the others add straight to device memory.
+// there. Then the workgroup has a table of slots. A class that finds none adds straight to device memory.
 #version 460
 layout(local_size_x_id = 0) in;
 layout(constant_id = 1) const uint items = 64u;
@@ -51,19 +50,9 @@ layout(push_constant) uniform Arguments {
     uint num_classes, capacity, copies;
 };
 
-const uint RISE = 0u, FALL = 1u, LEVEL = 2u, CUT_OFF = 3u, SOURCES = 2u, TARGETS = 3u;
-const uint NO_SLOT = ~0u;
-
 shared uint slot_counts[2][slots]; // 16 bits for each kind
 shared uint64_t slot_sums[4][slots];
-shared uint owners[cached ? slots : 1u];
-
-uint slot_of(uint index) {
-    if (!cached) return index * copies + (gl_LocalInvocationID.x & copies - 1u);
-    uint slot = index % slots, owner = owners[slot];
-    if (owner == LEFT_OUT) owner = atomicCompSwap(owners[slot], LEFT_OUT, index);
-    return owner == LEFT_OUT || owner == index ? slot : NO_SLOT;
-}
+#include "slots.glsl"
 
 void add_count(uint index, uint slot, uint kind, uint rows) {
     if (cached && slot == NO_SLOT) atomicAdd(counts.at[4u * index + kind], rows);
@@ -90,7 +79,7 @@ dvec4 changes, sources, targets;
 
 double subgroup_sum(dvec4 values, bvec4 wanted) {
     values = mix(dvec4(0.0), values, wanted);
-    return subgroupAdd(values.x + values.y + (values.z + values.w)); // safe for doubles
+    return subgroup_add_doubles(values.x + values.y + (values.z + values.w));
 }
 
 // Adds up each class that has many of the subgroup's rows, and takes those rows out.
@@ -101,7 +90,7 @@ void add_crowds() {
         uint candidate = min(repeated.x, min(repeated.y, repeated.z)), lane = gl_SubgroupInvocationID;
         uvec4 offered = subgroupBallot(candidate != LEFT_OUT);
         if (LANES_OF(offered) == Lanes(0u)) return;
-        uint index = subgroupShuffle(candidate, subgroupBallotFindLSB(offered)), rows = 0u, of_kind = 0u;
+        uint index = subgroup_shuffle(candidate, subgroupBallotFindLSB(offered)), rows = 0u, of_kind = 0u;
         bvec4 members = equal(indices, uvec4(index));
         [[unroll]] for (uint i = 0u; i < 4u; i++) rows += count_lanes(LANES_OF(subgroupBallot(members[i])));
         if (rows < min(8u * copies, 2u * SUBGROUP_SIZE)) return;
@@ -140,15 +129,14 @@ void take_row(uint i, bool exists, double limit) {
     Row row = make_row(next_classes[i], next_sources[i], next_targets[i], next_missing[i], first_class, num_classes);
     indices[i] = exists ? row.index : LEFT_OUT;
     changes[i] = row.change, sources[i] = row.source, targets[i] = row.target;
-    bool kept = is_finite(row.change) && abs(row.change) < limit;
-    kinds[i] = !kept ? CUT_OFF : row.change > 0.0 ? RISE : row.change < 0.0 ? FALL : LEVEL;
+    kinds[i] = kind_of(row.change, limit);
 }
 
 void main() {
     uint n = live_length(count, capacity);
     uint start = group_index() * gl_WorkGroupSize.x * (items / 4u), quads = ceil_div(n, 4u);
     if (start >= quads) return;
-    double limit = IS_NONE(device_cutoff) ? cutoff : double(device_cutoff.at[0]);
+    double limit = LIVE_LIMIT(device_cutoff, cutoff);
 
     uint used = cached ? slots : num_classes * copies;
     for (uint slot = gl_LocalInvocationID.x; slot < used; slot += gl_WorkGroupSize.x) {

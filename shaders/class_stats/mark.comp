@@ -12,8 +12,8 @@ READS(Sources, SOURCE, SOURCE_BYTES);
 READS(Targets, TARGET, TARGET_BYTES);
 READS(Missing, uint8_t, 1);
 READS(Labels, int64_t, 8);
-READS(Means, double, 8);
-WRITES(Real, double, 8);
+READS(Means, Real, 8);
+WRITES(Reals, Real, 8);
 WRITES(Marks, int, 4);
 
 layout(push_constant) uniform Arguments {
@@ -23,18 +23,18 @@ layout(push_constant) uniform Arguments {
     Missing missing;
     Labels label;
     Means mean_rise, mean_fall;
-    Real difference, change, excess;
+    Reals difference, change, excess;
     Marks mark;
     Count count;
     Limit device_threshold;
-    double threshold;
+    Real threshold;
     uint num_classes, capacity;
 };
 
 void main() {
     uint n = live_length(count, capacity), first = group_index() * gl_WorkGroupSize.x * items + gl_LocalInvocationID.x;
     if (first >= n) return;
-    double limit = IS_NONE(device_threshold) ? threshold : double(device_threshold.at[0]);
+    Real limit = LIVE_LIMIT(device_threshold, threshold);
     int64_t first_class = label.at[0];
 
     // All the loads go first, so that they are on their way together.
@@ -51,12 +51,13 @@ void main() {
         uint at = first + i * gl_WorkGroupSize.x;
         if (at >= n) break;
         Row row = make_row(labels[i], sources[i], targets[i], gaps[i], first_class, num_classes);
-        bool rose = row.change > 0.0, judged = row.index != LEFT_OUT && is_finite(row.change);
-        double over = NAN;
-        if (row.index != LEFT_OUT) over = row.change - (rose ? mean_rise : mean_fall).at[row.index];
+        bool rose = real_greater(row.change, ZERO), judged = row.index != LEFT_OUT && is_finite(row.change);
+        Real over = NAN;
+        if (row.index != LEFT_OUT) over = real_subtract(row.change, (rose ? mean_rise : mean_fall).at[row.index]);
         difference.at[at] = row.difference;
         change.at[at] = row.change;
         excess.at[at] = over;
-        mark.at[at] = !judged ? -1 : rose ? int(over > limit) : 2 * int(over < -limit);
+        mark.at[at] = !judged ? -1
+            : rose ? int(real_greater(over, limit)) : 2 * int(real_less(over, real_negate(limit)));
     }
 }

@@ -9,6 +9,7 @@ import vkkit
 from vkkit.errors import RecordingError
 
 SMALL = {"local_size": 64, "items": 8, "slots": 64}
+either_float64 = pytest.mark.usefixtures("either_float64")
 
 
 def table(rng, n, classes=5):
@@ -40,6 +41,7 @@ def assert_like_pandas(result, frame, **options):
     np.testing.assert_allclose(result, expected, rtol=1e-11, atol=1e-13)
 
 
+@either_float64
 def test_the_worked_example():
     source, target = [100, 100, 100, 200, 50, 1, 0], [110, 150, 400, 100, 50, 100, 5]
     stats, rows = both([0] * 7, source, target)
@@ -51,6 +53,7 @@ def test_the_worked_example():
     assert stats.dtypes.tolist() == [np.uint32] * 4 + [np.float64] * 4
 
 
+@either_float64
 @pytest.mark.subgroups
 @pytest.mark.parametrize("classes", [1, 5, 64, 65, 3000])
 @pytest.mark.parametrize("order", ["even", "skewed", "sorted"])
@@ -65,12 +68,14 @@ def test_against_pandas(rng, classes, order):
     assert_like_pandas(stats, pd.DataFrame({"label": labels, "source": source, "target": target}))
 
 
+@either_float64
 @pytest.mark.parametrize("config", [None, SMALL], ids=str)
 def test_sizes(rng, config):
     for n in edges(512):
         assert both(*table(rng, n), config)[0]["count"].sum() == n
 
 
+@either_float64
 def test_no_rows_and_empty_classes():
     stats, rows = both([], [], [], num_classes=2)
     assert stats.to_numpy().tolist() == [[0, 0, 0, 0, 0, 0, 0, 1]] * 2
@@ -90,6 +95,7 @@ def test_the_largest_workgroup_counts_all_its_rows():
     assert stats.to_pandas().loc[1].tolist() == [140_000, 140_000, 140_000, 0, 1, 1, 0, 2]
 
 
+@either_float64
 def test_negative_classes_and_those_outside_the_range():
     labels, source, target = [-3, -2, -2, 0, 1, -(2**63)], [1.0] * 6, [2.0, 3.0, 5.0, 0.5, 9.0, 9.0]
     stats, rows = both(labels, source, target, first_class=-2, num_classes=3, threshold=0.5)
@@ -99,12 +105,15 @@ def test_negative_classes_and_those_outside_the_range():
     assert both(labels, source, target, first_class=2**63 - 2, num_classes=2)[0]["count"].sum() == 0
 
 
+@either_float64
 def test_the_cutoff_is_exclusive():
     source = np.arange(1.0, 500)
     assert both(np.zeros(499, int), source, 21 * source)[0].kept[0] == 0
     assert both([0, 0], [1.0, 0.0], [1e9, 1.0], cutoff=math.inf)[0].kept[0] == 1
 
 
+@either_float64
+@pytest.mark.subgroups
 def test_large_integers_keep_their_differences():
     source, target = np.int64([2**60 + 1, -(2**62) - 5, -(2**63)]), np.uint64([2**60 + 4, 0, 2**64 - 1])
     stats, rows = both(np.uint64([0, 0, 2**64 - 1]), source, target, first_class=-1, num_classes=2)
@@ -113,6 +122,27 @@ def test_large_integers_keep_their_differences():
     assert stats["count"].tolist() == [0, 2]  # 2**64 - 1 is not the class -1
 
 
+@either_float64
+def test_integers_and_floats_keep_their_differences():
+    whole, real = np.int64([-5, -1, 2**60 + 1]), np.float64([-4.7, -1.0000001, 2.0**60])
+    differences = [-4.7 + 5, -1.0000001 + 1, -1]
+    assert both([0] * 3, whole, real)[1].difference.tolist() == differences
+    assert (-both([0] * 3, real, whole)[1].difference).tolist() == differences
+    assert both([0], np.int32([511]), np.int64([2**62 + 1024]))[1].difference[0] == float(2**62 + 513)
+
+
+@either_float64
+def test_sums_that_are_not_finite():
+    inf, huge = math.inf, 1.5e308
+    pairs = [(1, inf), (1, -inf), (inf, -inf), (inf, inf), (huge, huge), (-huge, -huge), (1, -1)]
+    values, classes = np.ravel(pairs), np.arange(len(pairs)).repeat(2)
+    ratios = both(classes, np.ones(len(values)), values)[0].ratio
+    np.testing.assert_array_equal(ratios, [inf, -inf, np.nan, inf, inf, -inf, 0])
+    ratios = both(classes, values, np.ones(len(values)))[0].ratio
+    np.testing.assert_array_equal(ratios, [0, 0, np.nan, 0, 0, 0, inf])
+
+
+@either_float64
 @pytest.mark.parametrize(
     "dtypes", [("bool", "float16", "uint8"), ("int8", "int64", "int64"), ("uint16", "int32", "float32")], ids=str
 )
@@ -123,6 +153,7 @@ def test_types(rng, dtypes):
     both(labels, source, target, first_class=-100, num_classes=300)
 
 
+@either_float64
 def test_means_keep_their_precision_over_many_rows(device):
     n = 2**20 if device.software else 10**8
     source, target = np.full(n, 3, np.float32), np.full(n, 3.3, np.float32)
@@ -152,6 +183,7 @@ def test_missing_values(kind):
     np.testing.assert_array_equal(rows.difference, [1, 1, np.nan, np.nan, -3, -6])
 
 
+@either_float64
 def test_gaps_do_not_cost_integers_their_precision():
     source, target = pd.Series([2**60 + 1, None], dtype="Int64"), pd.Series([2**60 + 2, 5], dtype="Int64")
     assert both([0, 0], source, target)[1].difference[0] == 1
@@ -201,6 +233,7 @@ def test_penguins(samples):
     assert stats.to_pandas(names)["count"].to_dict() == {"Adelie": 151, "Gentoo": 123, "Chinstrap": 68}
 
 
+@either_float64
 def test_a_recording_follows_its_columns_and_limits(rng):
     labels, source, target = table(rng, 3000)
     columns = [vkkit.array(one) for one in (labels, source, target)]
@@ -221,6 +254,7 @@ def test_a_recording_follows_its_columns_and_limits(rng):
     assert set(marks.mark) == {0, 1, 2}
 
 
+@either_float64
 def test_limits_of_any_type_may_be_on_the_device():
     stats, rows = both(
         [0] * 3, [1.0] * 3, [2.0, 3.0, 9.0], cutoff=vkkit.array(5), threshold=vkkit.array(np.float32([0.25]))
@@ -235,12 +269,6 @@ def test_lengths_on_the_device_must_agree():
 
 def test_inside_a_recording_it_asks_for_num_classes():
     with pytest.raises(RecordingError, match="Pass num_classes"), vkkit.record():
-        vkkit.class_stats([0], [1.0], [2.0])
-
-
-def test_a_device_without_float64_refuses(device, monkeypatch):
-    monkeypatch.setattr(device, "features", device.features - {"shaderFloat64"})
-    with pytest.raises(vkkit.UnsupportedError, match="class_stats needs shaderFloat64"):
         vkkit.class_stats([0], [1.0], [2.0])
 
 

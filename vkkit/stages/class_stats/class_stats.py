@@ -12,9 +12,11 @@ from vkkit.kit import (
     Array,
     Config,
     before_readback,
+    bits_of,
     ceil_div,
     device,
     empty,
+    glsl_kind,
     glsl_type,
     require_whole_subgroups,
     shader,
@@ -35,6 +37,7 @@ __all__ = ["ClassStats", "Outliers", "class_names", "class_outliers", "class_sta
 
 MAX_CLASSES = 1 << 26
 _GROUP_ROWS = 65535  # a workgroup counts in 16 bits
+_FLOAT64_SUMS = {"shaderFloat64", "shaderBufferInt64Atomics", "shaderSharedInt64Atomics"}  # as in class_stats.toml
 
 
 def _limit(name: str, value: Any) -> dict[str, Any]:
@@ -48,16 +51,29 @@ def _limit(name: str, value: Any) -> dict[str, Any]:
     return {name: float(value), "device_" + name: None}
 
 
-def _types(table: dict[str, Any], limit: Any, vectors: bool = False) -> Config:
+def _floats(arguments: dict[str, Any], soft: bool) -> dict[str, Any]:
+    """The arguments as they are; or, for a shader with float64 in software, with each float as its bits."""
+
+    def bits(value: Any) -> Any:
+        if isinstance(value, Array) and value.dtype.kind == "f":
+            return bits_of(value)
+        return np.float64(value).view(np.uint64) if isinstance(value, float) else value
+
+    return {name: bits(value) for name, value in arguments.items()} if soft else arguments
+
+
+def _types(table: dict[str, Any], limit: Any, soft: bool, vectors: bool = False) -> Config:
     """The macros of shaders/class_stats/rows.glsl."""
-    macros: Config = {"LIMIT": glsl_type(limit.dtype) if isinstance(limit, Array) else "double"}
-    for macro, name in zip(("CLASS", "SOURCE", "TARGET"), columns.NAMES, strict=True):
-        dtype = table[name].dtype
-        macros |= {macro: glsl_type(dtype), macro + "_BYTES": dtype.itemsize}
-        if vectors:
-            macros[macro + "4"] = glsl_type(dtype, 4)
-        if name != "classes":
-            macros[macro + "_IS_LONG"] = dtype.kind != "f" and dtype.itemsize == 8
+    dtypes = {"CLASS": table["classes"].dtype, "SOURCE": table["source"].dtype, "TARGET": table["target"].dtype}
+    dtypes["LIMIT"] = limit.dtype if isinstance(limit, Array) else np.dtype(np.float64)
+    macros: Config = {"SOFT_FLOAT": soft}
+    for macro, dtype in dtypes.items():
+        stored = np.dtype(f"u{dtype.itemsize}") if soft and dtype.kind == "f" else dtype
+        macros |= {macro: glsl_type(stored), macro + "_BYTES": dtype.itemsize}
+        if macro != "CLASS":
+            macros[macro + "_KIND"] = glsl_kind(dtype)
+        if vectors and macro != "LIMIT":
+            macros[macro + "4"] = glsl_type(stored, 4)
     return macros
 
 
@@ -85,6 +101,28 @@ def _class_range(table: dict[str, Any], first_class: Any, num_classes: Any) -> t
     return first, size
 
 
+def _sum_in_float64(arguments: dict[str, Any], config: Config) -> tuple[Array, Array]:
+    """Each class's counts and sums."""
+    require_whole_subgroups(config)
+    size, atomics = arguments["num_classes"], "shaderBufferFloat64AtomicAdd" in device().features
+    counts, sums = zeros((size, 4), np.uint32), zeros((size, 4), np.float64)
+    accumulate = shader("class_stats/accumulate")
+    accumulate(
+        **arguments, counts=counts, sums=sums if atomics else bits_of(sums), config=config | {"FLOAT_ATOMICS": atomics}
+    )
+    return counts, sums
+
+
+def _sum_in_fixed_point(arguments: dict[str, Any], config: Config) -> tuple[Array, Array]:
+    """Each class's counts with the scales of its sums; and the sums, of four words each."""
+    size = arguments["num_classes"]
+    measures, sums = zeros((size, 2, 4), np.uint32), zeros((size, 4, 4), np.uint32)
+    accumulate = shader("class_stats/accumulate_fixed")
+    accumulate(**arguments, measures=None, totals=measures, config=config | {"measuring": True})
+    accumulate(**arguments, measures=measures, totals=sums, config=config | {"measuring": False})
+    return measures, sums
+
+
 @stage(
     space={"local_size": [64, 128, 256, 512, 1024], "items": [8, 16, 32, 60]},
     default={"slots": 256},
@@ -110,31 +148,23 @@ def class_stats(
     Rows with a missing value or another class are left out. A row is kept if |r| < cutoff. `mean_change`,
     `mean_rise` and `mean_fall` are over kept rows, and `ratio` is the sum of target over that of source.
     """
-    for feature in "shaderFloat64", "shaderBufferInt64Atomics", "shaderSharedInt64Atomics":
-        device().require(feature, "class_stats")
-    require_whole_subgroups(config)
     group_rows = config["local_size"] * config["items"]
     if config["items"] % 4 or group_rows > _GROUP_ROWS:
         raise UnsupportedError(f"config 'items' must be a multiple of 4, and at most {_GROUP_ROWS:,} / local_size.")
     limit, table = _limit("cutoff", cutoff), columns.for_shader(classes, source, target)
     first, size = _class_range(table, first_class, num_classes)
 
-    native = "shaderBufferFloat64AtomicAdd" in device().features
-    counts, sums = zeros((size, 4), np.uint32), zeros((size, 4), np.float64)
+    soft = not device().features.issuperset(_FLOAT64_SUMS)
     copies = min(max(config["slots"] // max(size, 1), 1), 64)
-    shader("class_stats/accumulate")(
-        table | limit,
-        counts=counts,
-        sums=sums if native else sums.view(np.uint64),
-        first_class=first,
-        num_classes=size,
-        copies=1 << copies.bit_length() - 1,
-        groups=ceil_div(table["capacity"], group_rows),
-        config=config | _types(table, cutoff, True) | {"cached": size > config["slots"], "FLOAT_ATOMICS": native},
-    )
+    labels = {"first_class": first, "num_classes": size}
+    arguments = _floats(table | limit, soft) | labels
+    arguments |= {"copies": 1 << copies.bit_length() - 1, "groups": ceil_div(table["capacity"], group_rows)}
+    config = config | _types(table, cutoff, soft, vectors=True) | {"cached": size > config["slots"]}
+    counts, sums = (_sum_in_fixed_point if soft else _sum_in_float64)(arguments, config)
+
     stats = ClassStats._make(empty(size, dtype) for dtype in [np.uint32] * 4 + [np.float64] * 4 + [np.int64])
     finish = shader("class_stats/finish")
-    finish(stats._asdict(), counts=counts, sums=sums, first_class=first, num_classes=size, threads=size)
+    finish(_floats(stats._asdict(), soft) | labels, counts=counts, sums=sums, threads=size, config={"SOFT_FLOAT": soft})
     return stats
 
 
@@ -155,7 +185,6 @@ def class_outliers(
     `mark` is 1 where a rise's excess is over the threshold, 2 where a fall's is under minus the threshold,
     -1 where the row is left out or r is not finite, and else 0. `stats` is the result of `class_stats`.
     """
-    device().require("shaderFloat64", "class_outliers")
     if not isinstance(stats, ClassStats) or not all(isinstance(part, Array) for part in stats):
         raise TypeError(f"stats is the result of class_stats, as it is on the device; got {type(stats).__name__}.")
     if len({part.shape for part in stats}) > 1:
@@ -164,13 +193,12 @@ def class_outliers(
         raise UnsupportedError(f"config 'items' is at most 32; got {config['items']}.")
     limit, table = _limit("threshold", threshold), columns.for_shader(classes, source, target)
     result = Outliers._make(empty(table["capacity"], dtype) for dtype in [np.float64] * 3 + [np.int32])
+    soft, means = "shaderFloat64" not in device().features, {"mean_rise": stats.mean_rise, "mean_fall": stats.mean_fall}
     shader("class_stats/mark")(
-        table | limit | result._asdict(),
+        _floats(table | limit | means | result._asdict(), soft),
         label=stats.label,
-        mean_rise=stats.mean_rise,
-        mean_fall=stats.mean_fall,
         num_classes=len(stats.label),
         groups=ceil_div(table["capacity"], config["local_size"] * config["items"]),
-        config=config | _types(table, threshold),
+        config=config | _types(table, threshold, soft),
     )
     return Outliers._make(part.with_count(table["count"]) for part in result)
