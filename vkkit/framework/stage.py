@@ -74,7 +74,7 @@ class Stage(Generic[Result]):
     def __call__(self, *args: Any, config: Mapping[str, Any] | None = None, **kwargs: Any) -> Result:
         now = context.current()
         inherited = self._inherited(now.dotted) if now.dotted else None
-        if not self._planned or now.collector or now.traces:
+        if not self._planned or now.collector or now.traces or now.inspector:
             return self._issue(self.bind(*args, **kwargs), config, inherited)
         keywords = (config, inherited, kwargs) if config is not None or inherited or kwargs else None
         result = self._plans.call((keywords, *args), now.guards)

@@ -197,6 +197,7 @@ def allocate(device: Device, shape: tuple[int, ...], dtype: np.dtype) -> Array:
         storage = now.guards.allocate(device, nbytes, f"{dtype}{list(shape)}")
     else:
         storage = device.pool.allocate(nbytes)
+    storage.blank = True
     if now.collector:
         now.collector.made.append(storage)
     return Array(storage, shape, dtype)

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from vkkit.errors import CompileError, UnsupportedError, suggestion
+from vkkit.runtime import printing
 from vkkit.runtime.arguments import Signature
 from vkkit.runtime.array import Array, allocate, fault_flag
 from vkkit.runtime.caches import remember
@@ -71,7 +72,8 @@ class Kernel:
             reads["groups"] = grid = _grid_on_device(pipeline, size, per_group[0])
         elif 0 in (grid := _grid(pipeline, size, per_group)):
             return
-        stream.emit(device, Dispatch(pipeline, grid, constants, pointers, descriptors, reads, writes))
+        emit = printing.emit if pipeline.prints else stream.emit
+        emit(device, Dispatch(pipeline, grid, constants, pointers, descriptors, reads, writes))
 
     def __repr__(self) -> str:
         try:

@@ -9,6 +9,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from vkkit.runtime import printing
 from vkkit.runtime.execute import context
 from vkkit.runtime.execute.commands import Command, Copy, Timestamp
 from vkkit.runtime.execute.program import Program
@@ -47,7 +48,8 @@ class Timer:
 
     def sample(self) -> float:
         """The seconds that one run takes."""
-        return float(np.diff(self._program.run())[::2].sum() / self.repeats)
+        with printing.muted(self._program.device):
+            return float(np.diff(self._program.run())[::2].sum() / self.repeats)
 
 
 class Clock:

@@ -94,6 +94,11 @@ class Dispatch(Command):
         self.constants, self.pointers, self.descriptors = constants, pointers, descriptors
         self.reads, self.writes = reads, writes
 
+    def rewritten(self, pipeline: Pipeline, header: Memory) -> Dispatch:
+        """The same work by a pipeline that has one more binding: the header of its log."""
+        descriptors, writes = [*self.descriptors, header], {**self.writes, pipeline.bindings[-1].name: header}
+        return Dispatch(pipeline, self.groups, self.constants, self.pointers, descriptors, self.reads, writes)
+
 
 class Draw(Command):
     """Clears a framebuffer, each colour to one 32-bit word and the depth to 1, and draws `reads["indices"]`."""

@@ -33,6 +33,7 @@ class Context(NamedTuple):
     stages: tuple[str, ...] = ()  # the names of those that are running, outermost first
     dotted: Any = None  # the running stage's config for the stages that it calls: a framework.stage.Dotted
     traces: tuple[Any, ...] = ()  # the open Traces, outermost first
+    inspector: Any = None  # the sanitizer.inspectors.Inspector that runs the commands, in a sanitize or a check
     guards: Any = None  # the poison.Guards that hands out memory, if any
     entry: _Entry | None = None  # into the Block that made this context
 

@@ -101,6 +101,8 @@ def vulkan_calls(scheduled: Schedule) -> list[Call]:
             pipeline = command.pipeline
             calls.append((lib.vkCmdBindPipeline, (_BIND_POINT, pipeline.handle), False))
         calls += _ENCODERS[type(command)](command)
+        for target in command.writes.values():
+            target.storage.blank = False
     return calls
 
 

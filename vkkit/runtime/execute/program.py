@@ -113,7 +113,7 @@ class Program:
 
     def start(self) -> None:
         with self.device.lock:
-            run_parts(self.device, self._parts, self._trace if context.current().traces else self._submit)
+            run_parts(self.device, self._parts, self._watch if _watched() else self._submit)
 
     def run(self) -> np.ndarray:
         """Runs and waits. Returns the seconds at each Timestamp, counted from the first; it may have no Scratch."""
@@ -127,12 +127,13 @@ class Program:
         self._read_timestamps = encoded.timestamps
         return encoded.submit()
 
-    def _trace(self, part: Part) -> int:
-        probes = [trace.probe(self.device) for trace in context.current().traces]
+    def _watch(self, part: Part) -> int:
+        now = context.current()
+        probes = [trace.probe(self.device) for trace in now.traces]
         commands = expanded(part.commands)
         for probe in probes:
             commands = probe.instrument(commands)
-        encoded = Encoded(self.device, commands)
+        encoded = (now.inspector.encoded if now.inspector else Encoded)(self.device, commands)
         ticket = encoded.submit()
         overflowed = part.scratch.body.commands if part.scratch and not _fits(self.device, part.scratch, ticket) else []
         self.device.wait(ticket)
@@ -141,6 +142,11 @@ class Program:
             seconds = probe.report(seconds, leave_out=overflowed)
         self._read_timestamps = lambda: seconds
         return ticket
+
+
+def _watched() -> bool:
+    now = context.current()
+    return bool(now.traces or now.inspector)
 
 
 def start_untraced(device: Device, *commands: Command) -> int:
@@ -152,7 +158,7 @@ def start_untraced(device: Device, *commands: Command) -> int:
 def start(device: Device, commands: Sequence[Command]) -> None:
     """Runs commands once, without waiting for them to end."""
     # A Draw takes several calls. Cut short by Ctrl-C, it would spoil the buffer that other work shares.
-    if context.current().traces or any(isinstance(command, Scratch | Draw) for command in commands):
+    if _watched() or any(isinstance(command, Scratch | Draw) for command in commands):
         Program(device, commands).start()
     else:
         start_untraced(device, *expanded(commands))

@@ -13,7 +13,7 @@ def emit(device: Device, command: Command) -> None:
     command.stages = now.stages
     if now.collector:
         collect(now.collector, device, command)
-    elif type(command) is Dispatch and not now.traces:  # the same as below, by the shortest way
+    elif type(command) is Dispatch and not (now.traces or now.inspector):  # the same as below, by the shortest way
         device.queue.issue(encoder.calls_of_one(command))
     else:
         program.start(device, [command])

@@ -67,6 +67,7 @@ class Cuda:
 
     def pointer(self, storage: Storage) -> int:
         with self.device.lock:
+            storage.blank = False  # what CUDA writes cannot be seen
             if not storage.block.mappings:
                 storage.block.mappings.append(self._map(storage.block))
             return int(storage.block.mappings[0].pointer + storage.offset)

@@ -1,6 +1,7 @@
 """A device as users see it: opened on first use, with its queue and its memory."""
 
 import atexit
+from collections.abc import Callable
 from typing import NamedTuple
 
 from vkkit.errors import UnsupportedError
@@ -31,6 +32,8 @@ class Device(LogicalDevice):
         """Waits for a ticket of the queue, or for all work. Then raises whatever that work had to report."""
         self.queue.drain(ticket)
         self.queue.raise_errors()
+        for listener in self.after_wait:
+            listener()
         self.faults.report()
 
     def memory(self) -> Memory:
@@ -77,6 +80,7 @@ class Device(LogicalDevice):
         self.host_pool = Pool(self, self.queue, host=True)
         self._spare = self.pool.allocate(256)
         self.none_address = self._spare.address + 128  # see IS_NONE in shaders/lib/core.glsl
+        self.after_wait: list[Callable[[], None]] = []
         self.faults = Faults(self.queue, self.host_pool)
         atexit.register(self.queue.drain)  # a driver that is unloaded while it works may crash
 

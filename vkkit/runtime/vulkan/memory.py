@@ -47,7 +47,7 @@ class Allocation(NamedTuple):
 class Storage:
     """A range of a block, which returns to its pool with the last reference."""
 
-    __slots__ = ("__weakref__", "address", "block", "count", "device", "initial", "nbytes", "offset", "zeroed")
+    __slots__ = ("__weakref__", "address", "blank", "block", "count", "device", "initial", "nbytes", "offset", "zeroed")
 
     def __init__(self, device: Any, block: Allocation, offset: int, nbytes: int) -> None:
         self.device, self.block = device, block
@@ -55,6 +55,7 @@ class Storage:
         # For memory that a recording made: what each run starts it from, if not from zeros. See commands.Reset.
         self.initial: Storage | None = None
         self.zeroed = False
+        self.blank = False  # whether it is an array's that nothing has written to, for the sanitizer
         self.count: Any = None  # the device length that an Array over it was last given, for traces
 
     @property

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from vkkit.errors import UnsupportedError
-from vkkit.runtime.compile import needs
+from vkkit.runtime.compile import needs, printf
 from vkkit.runtime.compile.packing import pack_into
 from vkkit.runtime.compile.spirv import Module, Type
 from vkkit.runtime.vulkan import instance, subgroups, vk
@@ -32,6 +32,7 @@ class Pipeline:
         self.push_bytes = (self.push_constants.nbytes + 3) & ~3
         # A shader that numbers its groups with lib/grid.glsl can have them folded into two axes.
         self.folds = "group_index(" in module.names.values()
+        self.prints = printf.prints(module)
         self._check_limits(module, checked)
         self.layout = Layout(device, self.bindings, self.push_bytes)
         self._create(module, specialization, checked)
