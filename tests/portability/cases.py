@@ -78,5 +78,12 @@ def of_geometry(data, n):
     yield Case(vkkit.render_splats, (vkkit.Splats(points, *shapes, data((n, 16, 3), low=-1, high=1)), camera))
 
 
+def of_tables(data, n, dtype):
+    for classes in 7, 3000:  # which fit in shared memory, and which do not
+        columns = data(n, "int32", 0, classes), data(n, dtype, 1, 50), data(n, dtype, 1, 100)
+        yield Case(vkkit.class_stats, (*columns, 0, classes))
+    yield Case(vkkit.class_outliers, (*columns, vkkit.class_stats(*columns, 0, classes)))
+
+
 def of_matrices(data, m, n, k, dtype):
     yield Case(vkkit.matmul, (data((m, k), dtype, -1, 1), data((k, n), dtype, -1, 1)), FEATURES.get(dtype))

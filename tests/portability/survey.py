@@ -42,6 +42,7 @@ def all_cases(dtypes, sizes):
     for n in sizes:
         for dtype in dtypes:
             yield from cases.of_type(no_data, n, dtype)
+            yield from cases.of_tables(no_data, n, dtype)
         yield from cases.of_geometry(no_data, n)
     for m, n, k, dtype in itertools.product(SIDES, SIDES, [13, 64, 4096], ["float32", "float16"]):
         yield from cases.of_matrices(no_data, m, n, k, dtype)
@@ -74,8 +75,8 @@ def survey(device, dtypes, sizes=SIZES, variants=False, fragments=()):
     builds = {}
 
     class Unbuilt(Pipeline):
-        def __init__(self, device, name, module, constants, checked):
-            super().__init__(device, name, module, constants, checked)
+        def __init__(self, device, name, module, constants, *rest):
+            super().__init__(device, name, module, constants, *rest)
             builds[self.fingerprint] = Build(name, module.code, constants)
 
         def _create(self, *_):

@@ -3,7 +3,6 @@
 import json
 import os
 import pickle
-import struct
 import subprocess
 import sys
 from pathlib import Path
@@ -12,23 +11,11 @@ import pytest
 from portability.survey import ALL_TYPES, imagined, other_builds, survey
 
 from vkkit.runtime.compile.compiler import compile_glsl
+from vkkit.runtime.compile.needs import not_in_metal
 from vkkit.runtime.compile.source import Source
+from vkkit.runtime.compile.spirv import Module
 
 pytestmark = pytest.mark.compilers
-
-INT, FLOAT, VECTOR, SUBGROUP_OPERATIONS = 21, 22, 23, range(333, 367)  # SPIR-V's opcodes
-
-
-def has_wide_subgroup_call(code):
-    words, at, wide = struct.unpack(f"{len(code) // 4}I", code), 5, set()
-    while at < len(words):
-        opcode, (first, second, *_) = words[at] & 0xFFFF, (*words[at + 1 : at + 3], 0, 0)
-        if (opcode in (INT, FLOAT) and second == 64) or (opcode == VECTOR and second in wide):
-            wide.add(first)
-        elif opcode in SUBGROUP_OPERATIONS and first in wide:
-            return True
-        at += words[at] >> 16
-    return False
 
 
 def metal_objection(code):
@@ -37,7 +24,7 @@ def metal_objection(code):
     done = subprocess.run(command, input=code, capture_output=True, timeout=60)
     if done.returncode:
         return done.stderr.decode().strip() or "SPIRV-Cross failed"
-    return "a 64-bit subgroup call" if has_wide_subgroup_call(code) else ""
+    return not_in_metal(Module(code)) or ""  # a 64-bit subgroup call translates, but Metal has none
 
 
 @pytest.mark.parametrize(

@@ -37,6 +37,7 @@ def test_scans_and_sorts_are_right(profile, dtype):
 def test_the_other_stages_are_right(profile):
     with profiled(profile):
         run(cases.of_geometry(random_data, 2_500))
+        run(cases.of_tables(random_data, 20_011, "float64"))
         run(cases.of_matrices(random_data, 70, 90, 800, "float32"))
         run(cases.of_matrices(random_data, 70, 90, 50, "float16"))
 
@@ -81,15 +82,12 @@ def test_every_variant_fits(profile, lanes):
 
 
 def test_every_stage_and_shader_has_a_case():
-    device = imagined("amd-rdna3", 32)
-    builds = survey(device, ["uint32"], variants=True, fragments=(Fragment(16, 16, 16),))
-    built = {build.name for build in [*builds, *other_builds(device)]}
+    amd, apple = imagined("amd-rdna3", 32), imagined("apple-m1", 32)
+    builds = survey(amd, ["uint32"], variants=True, fragments=(Fragment(16, 16, 16),))
+    built = {build.name for build in [*builds, *survey(apple, ["uint32"]), *other_builds(apple)]}
     shipped = {f"{path.parent.name}/{path.stem}" for path in SHADERS.rglob("*.*") if path.suffix != ".glsl"}
-    assert built == {name for name in shipped if "class_stats" not in name}
+    assert built == shipped
 
     exported = (getattr(vkkit, name) for name in vkkit.__all__ if name not in ("view", "views"))
     called = [case.function for case in all_cases(["uint32"], [100])]
-    assert sorted(one.name for one in exported if isinstance(one, Stage) and one not in called) == [
-        "class_outliers",
-        "class_stats",
-    ]
+    assert [one.name for one in exported if isinstance(one, Stage) and one not in called] == []
