@@ -17,7 +17,7 @@
 #ifndef METAL
 #define subgroup_shuffle subgroupShuffle
 #define subgroup_shuffle_xor subgroupShuffleXor
-#define subgroup_first subgroupBroadcastFirst
+#define subgroup_first(value) subgroupBroadcastFirst(value)
 #define subgroup_exclusive_add subgroupExclusiveAdd
 #define subgroup_inclusive_add subgroupInclusiveAdd
 #define subgroup_inclusive_or subgroupInclusiveOr
@@ -42,7 +42,7 @@ WITH_VECTORS(NARROW_SHUFFLE, bool, bvec)
 FOR_NARROW_NUMBERS(NARROW_SUM)
 
 // A 64-bit sum goes in three parts. The lower two have 16 bits, which leaves room for their carries.
-#define WIDE(Type, Words) \
+#define WIDE_FORMS(Type, Words) \
     Type subgroup_shuffle(Type value, uint lane) { \
         return Type(subgroupShuffle(Words(value >> 32), lane)) << 32 | Type(subgroupShuffle(Words(value), lane)); \
     } \
@@ -51,8 +51,8 @@ FOR_NARROW_NUMBERS(NARROW_SUM)
         Type middle = Type(subgroupExclusiveAdd(Words(value) >> 16)); \
         return (Type(subgroupExclusiveAdd(Words(value >> 32))) << 32) + (middle << 16) + low; \
     }
-WIDE(uint64_t, uint) WIDE(u64vec2, uvec2) WIDE(u64vec3, uvec3) WIDE(u64vec4, uvec4)
-WIDE(int64_t, uint) WIDE(i64vec2, uvec2) WIDE(i64vec3, uvec3) WIDE(i64vec4, uvec4)
+WIDE_FORMS(uint64_t, uint) WIDE_FORMS(u64vec2, uvec2) WIDE_FORMS(u64vec3, uvec3) WIDE_FORMS(u64vec4, uvec4)
+WIDE_FORMS(int64_t, uint) WIDE_FORMS(i64vec2, uvec2) WIDE_FORMS(i64vec3, uvec3) WIDE_FORMS(i64vec4, uvec4)
 
 #define subgroup_shuffle_xor(value, mask) subgroup_shuffle(value, gl_SubgroupInvocationID ^ (mask))
 #define subgroup_first(value) subgroup_shuffle(value, subgroupBallotFindLSB(subgroupBallot(true)))

@@ -2,7 +2,7 @@
 #version 460
 #include "lib/core.glsl"
 
-layout(local_size_x = 512) in;
+layout(local_size_x = 512, local_size_x_id = 0) in;
 #include "lib/grid.glsl"
 
 READS(Source, uvec4, 16);
