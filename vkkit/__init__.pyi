@@ -16,6 +16,7 @@ from .runtime.kernel import kernel as kernel
 from .runtime.operators import array as array
 from .runtime.operators import empty as empty
 from .runtime.operators import zeros as zeros
+from .sanitizer.report import sanitize as sanitize
 from .scene.camera import Camera as Camera
 from .scene.meshes import Mesh as Mesh
 from .scene.meshes import load_mesh as load_mesh

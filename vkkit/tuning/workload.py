@@ -1,9 +1,10 @@
 """A stage and its input: runs one config on private copies, from poisoned outputs, and checks the result."""
 
+import contextlib
 import dataclasses
 import functools
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from copy import deepcopy
 from inspect import BoundArguments
 from typing import Any
@@ -14,11 +15,13 @@ from vkkit.errors import OutOfMemoryError, UnsupportedError
 from vkkit.framework import checking, trees
 from vkkit.framework.stage import Stage
 from vkkit.runtime.array import Array, as_bytes
-from vkkit.runtime.execute import context, poison, selection, stream, transfer
+from vkkit.runtime.execute import context, poison, stream, transfer
 from vkkit.runtime.execute.commands import Command, Copy, Fill, Reset
 from vkkit.runtime.execute.program import Program, expanded, start_untraced, unnested, written_by
 from vkkit.runtime.operators import whole
 from vkkit.runtime.vulkan.memory import Storage
+from vkkit.sanitizer.findings import Finding
+from vkkit.sanitizer.inspectors import BoundsCheck
 from vkkit.tuning import identity
 from vkkit.tuning.results import Result
 from vkkit.tuning.timing import Timer
@@ -62,6 +65,19 @@ def _bytes(tree: Any) -> int:
 def _items(array: Any) -> int:
     """A row of up to four numbers is one point."""
     return math.prod(array.shape[:-1] if array.ndim > 1 and array.shape[-1] <= 4 else array.shape)
+
+
+@contextlib.contextmanager
+def _naming(overruns: Sequence[Finding]) -> Iterator[None]:
+    """A write out of bounds is wrong whatever the result. A mismatch, which it may have caused, keeps its picture."""
+    said = f"A shader wrote out of bounds. {overruns[0]}" if overruns else ""
+    try:
+        yield
+    except AssertionError as error:
+        error.args = (f"{said} {error}",) if said else error.args
+        raise
+    if said:
+        raise checking.Mismatch(said)
 
 
 class Workload:
@@ -132,9 +148,9 @@ class Candidate:
         self.error: Exception | None = None
         self.commands: list[Command] = []
         self._restores: dict[Storage, Command] = {}  # each fills its array with what that must hold at the start
-        issued = False
+        issued, bounds = False, BoundsCheck()
         try:
-            with selection.using(workload.device), poison.Guards():
+            with context.Block(device=workload.device, inspector=bounds), poison.Guards():
                 collector, output = self._issue(config)
                 issued = True
                 if not run:
@@ -142,7 +158,8 @@ class Candidate:
                 self._run(collector, output)
             size = _bytes(output)
             self.result.bytes = workload.input_bytes + size
-            workload.verify(trees.to_host(output), size)
+            with _naming(bounds.overruns):
+                workload.verify(trees.to_host(output), size)
             if timed and not self.commands and not self._trivial(output):
                 raise ValueError(f"{workload.stage.name} gave the device no work, and only the device's is timed.")
         except Exception as error:

@@ -185,6 +185,9 @@ class Editor:
         self._sections[-1].append([Op.Decorate, id_, mark, *operands])
         self.marks[id_][mark] = operands[-1] if operands else mark
 
+    def member_name(self, struct: int, index: int) -> str:
+        return next((text_of(one[3:]) for one in self.declared(Op.MemberName) if one[1:3] == [struct, index]), "")
+
     def is_ours(self, id_: int) -> bool:
         return self.module.names.get(id_, "").startswith(OURS)
 

@@ -25,7 +25,7 @@ class Log:
     """With `counts_all`, the header's count goes on past the capacity. Without, a full log costs the shader little."""
 
     def __init__(self, editor: Editor, name: str, local_size: Sequence[int], counts_all: bool) -> None:
-        self._editor = editor
+        self._editor, self._local_size = editor, local_size
         editor.declare([Op.Capability, _PHYSICAL_ADDRESSES])
         editor.declare([Op.Extension, *text_words("SPV_KHR_physical_storage_buffer")])
         model = editor.declared(Op.MemoryModel)[0]
@@ -34,11 +34,11 @@ class Log:
         self._header = self._bind(name)
         with editor.function(f"{name} append", editor.void, [editor.uint] * (RECORD_WORDS - 1)) as writer:
             if counts_all:
-                self._write_record(writer, local_size)
+                self._write_record(writer)
             else:
                 count = writer.op(Op.Load, editor.uint, self._place(writer, editor.constant(COUNT)), _VOLATILE)
                 with writer.when(writer.test(Op.ULessThanEqual, count, self.read(writer, editor.constant(CAPACITY)))):
-                    self._write_record(writer, local_size)
+                    self._write_record(writer)
         self._append = writer.id
 
     def append(self, writer: Writer, site: int, words: Sequence[int]) -> None:
@@ -73,23 +73,23 @@ class Log:
         editor.mark(header, Mark.Binding, max(taken, default=-1) + 1)
         return header
 
-    def _thread(self, writer: Writer, local_size: Sequence[int]) -> int:
+    def thread(self, writer: Writer) -> int:
         editor, triple = self._editor, self._editor.type(Op.TypeVector, self._editor.uint, 3)
         x, y, z = writer.words(writer.load(editor.built_in(_WORKGROUP_ID, triple)))
         across, down, _ = writer.words(writer.load(editor.built_in(_NUM_WORKGROUPS, triple)))
         (local,) = writer.words(writer.load(editor.built_in(_LOCAL_INVOCATION_INDEX, editor.uint)))
         number = z
-        for scale, place in (down, y), (across, x), (editor.constant(math.prod(local_size)), local):
+        for scale, place in (down, y), (across, x), (editor.constant(math.prod(self._local_size)), local):
             number = writer.maths(Op.IAdd, writer.maths(Op.IMul, number, scale), place)
         return number
 
-    def _write_record(self, writer: Writer, local_size: Sequence[int]) -> None:
+    def _write_record(self, writer: Writer) -> None:
         editor, constant = self._editor, self._editor.constant
         count = self._place(writer, constant(COUNT))
         index = writer.op(Op.AtomicIAdd, editor.uint, count, self._scope, constant(0), constant(1))
         with writer.when(writer.test(Op.ULessThan, index, self.read(writer, constant(CAPACITY)))):
             site, *rest = writer.parameters
-            words = [site, self._thread(writer, local_size), *rest]
+            words = [site, self.thread(writer), *rest]
             offset = writer.converted(writer.maths(Op.IMul, index, constant(4 * RECORD_WORDS)), editor.wide)
             start = writer.maths(Op.IAdd, self.read_wide(writer, constant(ADDRESS)), offset)
             quad = editor.type(Op.TypeVector, editor.uint, 4)

@@ -29,6 +29,9 @@ class Source:
 
     def __init__(self, origin: str | Path, label: str, folder: Path) -> None:
         self.lines: list[tuple[str, int, str]] = []  # file, line number, code without comments
+        self.texts: dict[str, str] = {}  # each file as it was written
+        self.paths = {label: origin if isinstance(origin, Path) else folder}
+        self.is_shipped = isinstance(origin, Path) and origin.is_relative_to(SHADERS)
         self.files = Files()
         self._once: set[Path] = set()
         if isinstance(origin, Path):
@@ -82,6 +85,7 @@ class Source:
         return path.read_text(encoding="utf-8-sig", errors="replace")
 
     def _splice(self, text: str, label: str, folder: Path, parents: tuple[Path, ...]) -> None:
+        self.texts[label] = text
         text = _COMMENT.sub(lambda match: match[1] or " " + "\n" * match[0].count("\n"), re.sub("\r\n?", "\n", text))
         for number, code in enumerate(text.split("\n"), 1):
             include = _INCLUDE.match(code)
@@ -99,4 +103,5 @@ class Source:
                 # Left to the compiler, since the line may be in a branch that is switched off.
                 self.lines.append((label, number, f'#error "cannot find the include {include[1]}"'))
             elif path not in parents and path not in self._once:
+                self.paths[include[1]] = path
                 self._splice(self._read(path), include[1], path.parent, (*parents, path))
