@@ -19,7 +19,7 @@ every_notebook = pytest.mark.parametrize("name", NOTEBOOKS)
 # What a reader might type instead, in the first place where the text occurs. Sizes shrink, to keep this quick.
 OTHER_VALUES = {
     "01_tour": {
-        "zoom=1.3, width=400": "zoom=3, azimuth=100, width=150",
+        "zoom=1.6, width=400": "zoom=3, azimuth=100, width=150",
         "bins = 48": "bins = 7",
         '[8, 32, 128], "local_size": [64, 128, 256]': '[2, 5], "local_size": [64]',
         "vkkit.view(splats)": "vkkit.view(splats, width=64, height=48)",
@@ -41,7 +41,7 @@ OTHER_VALUES = {
         '"items": 4': '"items": 8',
         'tile=256, op="sum", variant="blocks"': 'tile=512, op="min", variant="fallback"',
         "p-r-e--f-i---x": "s--c-an",
-        "5, 2**30, np.uint32": "300, 255, np.uint8",
+        "5, 2**30, np.uint32": "300, -128, np.int8",
         "2**18": "5000",
         '[64, 256, 1024], "items": [8, 16, 64]': '[64], "items": [4, 6]',
     },
@@ -138,6 +138,13 @@ def text_of(name, cell_type):
 @every_notebook
 def test_a_notebook_runs_with_other_values(name):
     run_with(name, OTHER_VALUES[name])
+
+
+def test_the_prefix_sum_takes_long_inputs_whose_sums_wrap():
+    changes = {"[3, 1, 4,": "[2**31, 2**31, 4,", "np.arange(4096)": "np.arange(70_000)", "np.int32)": "np.uint32)"}
+    run_with(
+        "03_prefix_sum", changes | {"2**18": "1000", '[64, 256, 1024], "items": [8, 16, 64]': '[64], "items": [4]'}
+    )
 
 
 def test_the_tour_runs_on_a_real_capture_by_changing_one_path(samples):
