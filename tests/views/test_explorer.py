@@ -183,6 +183,7 @@ def test_what_was_typed_stays_and_start_goes_on(monkeypatch):
         ("a: 1, 0", "at least 1"),
         ("a: 1.5", "whole number"),
         ("a:", "no values"),
+        (" \n", "grid is empty"),
         ("flag: true", "such as True"),
         ("variant: p\nb: 1", "no config key"),
         ("a: 1\nscan.items: 8", "reaches no stage"),

@@ -190,9 +190,7 @@ def test_everything_fits_a_narrow_window(lab):
     try:
         for index in WIDGETS:
             widget = lab.widget(index)
-            expect(widget.locator("img")).to_have_js_property(
-                "naturalWidth", {VIEWER: 480, INSPECTOR: 520, TRACE: 650}.get(index, 540)
-            )
+            expect(widget.locator("img")).to_have_js_property("naturalWidth", 480 if index == VIEWER else 500)
             parts = widget.locator("img, select, button, textarea, .widget-readout, .widget-html").locator(
                 "visible=true"
             )

@@ -63,6 +63,13 @@ def test_how_far_each_tile_looked_back():
     assert [bar.get_height() for bar in view.figure.axes[2].containers[1]] == view.recomputed.tolist()
 
 
+@pytest.mark.parametrize(("value", "wraps"), [(2**22, False), (2**23, True)])
+def test_a_sum_that_wraps_says_so_and_its_bars_follow_it(value, wraps):
+    inputs, sums, _ = ScanTiles(np.full(768, value, np.uint32)).figure.axes
+    assert ("wraps round in uint32" in inputs.get_title()) == wraps
+    assert sums.patches[0].get_data().values.tolist() == [tiles * 256 * value % 2**32 for tiles in (1, 2, 3)]
+
+
 def test_a_lone_tile_says_why_it_does_not_look_back():
     view = ScanTiles([1.5, np.nan, np.inf], variant="lookback")
     assert np.isnan(view.totals).tolist() == [True]

@@ -30,6 +30,12 @@ def test_cells_minimise_or_fix_the_other_axes():
     assert Cells(SWEEP, "a", "b", {}).values("GB/s")[0, 0] == pytest.approx(8000 / 5e-3 / 1e9)
 
 
+@pytest.mark.parametrize(("slowest", "darkest"), [(1.02, 1.5), (3, 3), (100, 8)])
+def test_the_colours_neither_magnify_noise_nor_give_way_to_one_slow_cell(slowest, darkest):
+    norm = made_up(product(a=[1, slowest]), lambda config: float(config["a"])).heatmap().axes[0].images[0].norm
+    assert norm.vmax / norm.vmin == pytest.approx(darkest)
+
+
 def test_cells_that_have_no_time_look_different():
     cells = Cells(SWEEP, "a", "b", {})
     assert [cells.status(column, 2) for column in range(3)] == ["wrong", "unsupported", "pending"]
@@ -109,6 +115,12 @@ def test_a_single_wrong_element_shows_in_a_large_result():
     assert image.figure().axes[0].images[0].get_array().sum() == 1
     assert "<img" in line._repr_html_()
     assert "<img" not in vkkit.check(doubler(), X)._repr_html_()
+
+
+def test_large_values_are_labelled_as_they_are():
+    picture = vkkit.check(doubler(), X + 50_000, config={"FAULT": OFF_BY_ONE}).figure()
+    png(picture)  # lays it out
+    assert all(abs(int(label.get_text()) - 100_000) < 3000 for label in picture.axes[1].get_yticklabels())
 
 
 def test_a_wrong_scalar_draws():

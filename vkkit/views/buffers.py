@@ -1,13 +1,13 @@
 """The contents of any array, as well as one pair of axes can show them."""
 
+import math
+
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.axis import Axis
-from matplotlib.ticker import MaxNLocator
 from numpy.lib.recfunctions import structured_to_unstructured
 
 from vkkit.runtime.execute.poison import POISON, holds_poison
-from vkkit.views.style import BLUE
+from vkkit.views.style import BLUE, whole_ticks
 
 _BARS, _POINTS, _PIXELS = 48, 20_000, 1024  # the most that are drawn; an image has so many each way
 
@@ -28,13 +28,8 @@ def written_rows(values: np.ndarray) -> int:
     end = len(data) - int(written[::-1].argmax()) if written.any() else 0
     if len(data) - end < 4:  # so few bytes could match by chance
         return len(values)
-    return -(-end // (len(data) // len(values)))
-
-
-def whole_ticks(axis: Axis) -> None:
-    """Integers in full, with no offset or power of ten."""
-    axis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10], integer=True, min_n_ticks=1))
-    axis.set_major_formatter("{x:,.0f}")
+    row_bytes = len(data) // len(values)
+    return math.ceil(end / row_bytes)
 
 
 def is_image(shape: tuple[int, ...]) -> bool:
@@ -70,7 +65,7 @@ def show(axes: Axes, values: np.ndarray) -> None:
     if is_image(values.shape) and values.size:
         _show_image(axes, values)
         return
-    flat, step = values.reshape(-1), max(-(-values.size // _POINTS), 1)
+    flat, step = values.reshape(-1), max(math.ceil(values.size / _POINTS), 1)
     if len(flat) <= _BARS:
         _show_bars(axes, flat)
     else:

@@ -38,6 +38,8 @@ def configs_text(configs: Sequence[Config]) -> str:
 
 def parse_grids(text: str) -> list[dict[str, list[Any]]]:
     """Each `variant` line after the first starts another grid."""
+    if not text.strip():
+        raise ValueError("The grid is empty. Give each axis one line, such as 'local_size: 64, 128'.")
     grids: list[dict[str, list[Any]]] = [{}]
     for line in filter(str.strip, text.splitlines()):
         match = re.fullmatch(r"\s*([\w.]+)\s*[:=](.*)", line)

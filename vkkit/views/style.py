@@ -6,6 +6,9 @@ from typing import Any
 import matplotlib.figure
 import numpy as np
 import PIL.Image
+from matplotlib.axis import Axis
+from matplotlib.colors import to_rgb
+from matplotlib.ticker import MaxNLocator
 
 # Okabe and Ito's palette, which colour-blind readers can tell apart.
 BLUE, ORANGE, GREEN, RED, PURPLE, SKY, YELLOW = (
@@ -35,7 +38,19 @@ def figure(rows: int = 1, columns: int = 1, size: tuple[float, float] = (8, 3.6)
     for one in np.ravel(axes):
         one.spines[["top", "right"]].set_visible(False)
         one.set_prop_cycle(color=COLORS)
+        one.ticklabel_format(useOffset=False)  # with one, 99,999 would read as -1
     return result, axes
+
+
+def whole_ticks(axis: Axis, most: int = 6) -> None:
+    """Integers in full, with no offset or power of ten."""
+    axis.set_major_locator(MaxNLocator(most, steps=[1, 2, 5, 10], integer=True, min_n_ticks=1))
+    axis.set_major_formatter("{x:,.0f}")
+
+
+def ink_on(color: Any) -> str:
+    """The colour of text that is legible on this one."""
+    return "black" if np.dot(to_rgb(color), (0.3, 0.59, 0.11)) > 0.5 else "white"
 
 
 def literal(text: object) -> str:

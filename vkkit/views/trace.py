@@ -81,7 +81,7 @@ class TraceExplorer(Panel):
 
     def draw(self) -> Figure:
         step, height = self.trace.steps[self.step.value], _height(self.trace)
-        picture, (top, bottom) = figure(2, size=(9, height + 3.2), height_ratios=[height - 0.9, 2.3])
+        picture, (top, bottom) = figure(2, size=(self.inches(9), height + 3.2), height_ratios=[height - 0.9, 2.3])
         _draw(top, self.trace, self.step.value)
         self.values: np.ndarray | None = None
         outcome = "wrote no array"

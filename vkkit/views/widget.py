@@ -32,7 +32,7 @@ _on_show: set["Widget"] = set()
 
 
 def weakly(method: Callable[..., Any]) -> Callable[..., None]:
-    """A bound method as a callback that does not keep its object alive."""
+    """A method as a callback that does not keep its object alive."""
     reference = weakref.WeakMethod(method)
 
     def callback(*args: Any) -> None:
@@ -62,7 +62,7 @@ class Scripted(anywidget.AnyWidget):
 
 
 class Widget(ipywidgets.DOMWidget):
-    """A subclass defines `still`, calls `update_still` when that changes, and passes on the page's `hidden`."""
+    """A subclass defines `still`, calls `update_still` when that changes, and `listen`s to its script."""
 
     def __init__(self, *args: Any, **traits: Any) -> None:
         self._displays: dict[str, str | None] = {}  # for the id of each of its stills, the cell that shows it
@@ -97,6 +97,18 @@ class Widget(ipywidgets.DOMWidget):
             self._displays[display_id] = _running_cell()
             _on_show.add(self)
             _follow_cells(get_ipython())
+
+    def listen(self, script: Scripted) -> None:
+        script.on_msg(weakly(self._route))
+
+    def _route(self, _script: object, message: dict[str, Any], _buffers: Any) -> None:
+        if "hidden" in message:
+            self.set_hidden(message["hidden"])
+        else:
+            self.receive(message)
+
+    def receive(self, message: dict[str, Any]) -> None:
+        """Called with each message from its own script."""
 
     def set_hidden(self, hidden: bool) -> None:
         """Whether its last view has left the page. It can come back, as when a deleted cell is restored."""

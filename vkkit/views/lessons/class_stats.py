@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from matplotlib.ticker import MaxNLocator, PercentFormatter
+from matplotlib.ticker import PercentFormatter
 
 from vkkit.framework.trees import to_host
 from vkkit.runtime.execute import selection
@@ -14,7 +14,7 @@ from vkkit.runtime.operators import array
 from vkkit.stages.class_stats import columns
 from vkkit.stages.class_stats.class_stats import ClassStats, class_names, class_outliers
 from vkkit.views import style
-from vkkit.views.panel import Panel, choice, slider
+from vkkit.views.panel import NARROW_INCHES, Panel, choice, slider
 
 _MOST_CLASSES = 20
 _MOST_POINTS = 20_000  # of each mark
@@ -82,12 +82,12 @@ class OutlierExplorer(Panel):
 
         values, _ = columns.from_host(to_host(call.arguments))
         self._source, self._target, self._shown = values["source"], values["target"], Largest(stats, names)
-        self._place = values["classes"].astype(np.int64) - stats.label.numpy()[:1].sum()
+        first_class = next(iter(stats.label.numpy()), 0)
+        self._place = values["classes"].astype(np.int64) - first_class
         excess = np.abs(self.outliers.excess.numpy())
         high = max(float(np.quantile(np.append(excess[np.isfinite(excess)], 0), 0.9995)), threshold, 0.01)
         step = 10.0 ** math.floor(math.log10(high / 20))
         self.threshold = slider("threshold", float(threshold), min(0.0, threshold), step * math.ceil(high / step), step)
-        self.threshold.readout_format = ".3g"
         self.chosen = choice("class", [("all", -1), *zip(self._shown.names, self._shown.places.tolist(), strict=True)])
         super().__init__([self.threshold, self.chosen])
 
@@ -97,13 +97,13 @@ class OutlierExplorer(Panel):
         marks = self.outliers.mark.numpy()
         wanted = (self._place == self.chosen.value) | (self.chosen.value < 0)
         if self.narrow:
-            result, (points, bars) = style.figure(2, 1, (5.4, 8.6))
+            result, (points, bars) = style.figure(2, 1, (NARROW_INCHES, 8.6))
         else:
             result, (points, bars) = style.figure(1, 2, (10, 5), width_ratios=[3, 2])
         result.suptitle(f"Rows more than {self.threshold.value:.3g} past their class's mean rise or fall", wrap=True)
         for mark, (label, color, size) in _LOOKS.items():
             rows = np.flatnonzero((marks == mark) & wanted)
-            every = -(-len(rows) // _MOST_POINTS) or 1
+            every = max(math.ceil(len(rows) / _MOST_POINTS), 1)
             label = f"{label}: {len(rows):,} (1 in {every:,} drawn)" if every > 1 else f"{label}: {len(rows):,}"
             points.scatter(self._source[rows[::every]], self._target[rows[::every]], size, color, lw=0, label=label)
             if mark:
@@ -119,5 +119,5 @@ class OutlierExplorer(Panel):
         self._shown.label(bars)
         bars.set_title("By class" + self._shown.note, size=10)
         bars.set_xlabel("marked rows")
-        bars.xaxis.set_major_locator(MaxNLocator(5, integer=True))
+        style.whole_ticks(bars.xaxis, most=4)
         return result

@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from typing import Any
 
-import ipywidgets
 import numpy as np
 from matplotlib.axes import Axes
 
@@ -12,7 +11,7 @@ from vkkit.runtime.execute.trace import trace
 from vkkit.stages.scans.histogram import histogram
 from vkkit.views.lessons.inputs import some_numbers, whole_number
 from vkkit.views.panel import Panel, choice, slider
-from vkkit.views.style import COLORS, Figure, figure
+from vkkit.views.style import COLORS, Figure, figure, whole_ticks
 
 _MOST_BINS = 256
 _PER_THREAD = 16  # the values that a thread of histogram.comp takes at a time
@@ -55,7 +54,7 @@ class HistogramTables(Panel):
     def draw(self) -> Figure:
         values = self._values[self.distribution.value]
         self._count(values)
-        rows, width = len(self.tables) + 1, 5 if self.narrow else 8
+        rows, width = len(self.tables) + 1, self.inches(8)
         result, (above, below) = figure(2, size=(width, 3.8 + 0.25 * rows), sharex=True, height_ratios=[10, rows])
         edges = self.edges.astype(np.float64)
         floor = np.zeros(len(self.counts))
@@ -65,7 +64,7 @@ class HistogramTables(Panel):
         above.stairs(self.counts, edges, color="black", label="the result")
         above.legend(frameon=False)
         above.set(ylabel="count", ylim=(0, 1.15 * max(int(self.counts.max()), 1)))
-        above.locator_params(axis="y", integer=True)
+        whole_ticks(above.yaxis)
         above.set_title(
             f"The workgroups' tables, stacked\n{self.counts.sum():,} of {len(values):,} values in range", size=11
         )
@@ -74,12 +73,11 @@ class HistogramTables(Panel):
 
     def _draw_tables(self, axes: Axes, edges: np.ndarray, inches: float) -> None:
         rows, middles = [*self.tables, self.counts], (edges[:-1] + edges[1:]) / 2
-        fullest = [max(int(self.tables.max(initial=0)), 1)] * len(self.tables) + [max(int(self.counts.max()), 1)]
         colors = [*COLORS[: len(self.tables)], "black"]
         legible = len(middles) * (len(str(self.counts.max())) + 0.5) * _DIGIT_WIDTH <= inches
-        for y, (row, most, color) in enumerate(zip(rows, fullest, colors, strict=True)):
-            strength = 0.35 if color == "black" else 0.8
-            shades = [(color, 0.04 + strength * count / most) for count in row]
+        for y, (row, color) in enumerate(zip(rows, colors, strict=True)):
+            strength, most = (0.35, row.max()) if row is self.counts else (0.8, self.tables.max())
+            shades = [(color, 0.04 + strength * count / max(most, 1)) for count in row]
             axes.broken_barh(list(zip(edges[:-1], np.diff(edges), strict=True)), (y - 0.45, 0.9), facecolors=shades)
             if legible:
                 for x, count in zip(middles, row, strict=True):
@@ -100,13 +98,5 @@ def _range_slider(values: np.ndarray, chosen: Any) -> Any:
     low, high = map(float, chosen)
     least, greatest = float(finite.min(initial=low)), float(finite.max(initial=high))
     step = 10.0 ** np.floor(np.log10((greatest - least or 1) / 50))
-    return ipywidgets.FloatRangeSlider(
-        value=(low, high),
-        min=(np.floor(least / step) - 1) * step,
-        max=(np.ceil(greatest / step) + 1) * step,
-        step=step,
-        description="range",
-        readout_format=".3g",
-        continuous_update=False,
-        style={"description_width": "initial"},
-    )
+    first, last = np.floor(least / step) - 1, np.ceil(greatest / step) + 1
+    return slider("range", (low, high), first * step, last * step, step)

@@ -5,7 +5,9 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
-from matplotlib.colors import to_rgb
+
+from vkkit.kit import ceil_div
+from vkkit.views.style import ink_on
 
 _CHARACTER_WIDTH, _CHARACTER_HEIGHT = 0.075, 0.125  # in inches
 
@@ -26,15 +28,15 @@ def width_of(keys: np.ndarray) -> int:
     return max(int(keys.max()).bit_length(), 1)
 
 
-def _ink_on(color: Any) -> str:
-    return "black" if np.dot(to_rgb(color), (0.3, 0.59, 0.11)) > 0.5 else "white"
-
-
 class Row:
     """A box for each key, in so many `inches`. Labels lie flat if they fit, else stand on end, else are left out."""
 
-    def __init__(self, labels: list[str], inches: float) -> None:
-        length, room = _CHARACTER_WIDTH * max(map(len, labels)), inches / len(labels)
+    def __init__(self, keys: np.ndarray, inches: float, hexadecimal: bool = False) -> None:
+        bits = width_of(keys)
+        self.base = "hexadecimal" if hexadecimal or bits > 8 else "binary"
+        pattern = f"0{bits}b" if self.base == "binary" else f"0{ceil_div(bits, 4)}x"
+        labels = [format(key, pattern) for key in keys.tolist()]
+        length, room = _CHARACTER_WIDTH * len(labels[0]), inches / len(labels)
         flat = length + _CHARACTER_WIDTH <= room
         self._labels, self._rotation = labels, 0 if flat else 90
         self._labelled = flat or room >= _CHARACTER_HEIGHT
@@ -45,7 +47,7 @@ class Row:
         if self._labelled:
             look: dict[str, Any] = {"ha": "center", "va": "center", "size": 8, "family": "monospace"}
             for x, label, color in zip(places, self._labels, colors, strict=True):
-                axes.text(x, bottom + self.height / 2, label, color=_ink_on(color), rotation=self._rotation, **look)
+                axes.text(x, bottom + self.height / 2, label, color=ink_on(color), rotation=self._rotation, **look)
 
 
 def draw_moves(axes: Axes, destinations: np.ndarray, colors: Any, top: float, bottom: float) -> None:

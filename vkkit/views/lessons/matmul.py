@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from matplotlib.colors import ListedColormap
 
+from vkkit.kit import ceil_div
 from vkkit.stages.matmul.packing import Weights
 from vkkit.views import style
 
@@ -24,7 +25,7 @@ def packing(weights: Weights) -> style.Figure:
     texels = weights.texels(_ROWS // 4, _COLUMNS).numpy()
     shape = weights.matrix.shape if weights.matrix.ndim > 1 else (*weights.matrix.shape, 1)
     matrix = weights.matrix.numpy().reshape(-1, *shape[-2:])[0, :_ROWS, :_COLUMNS]
-    lines, across = (-(-size // 4) for size in matrix.shape)
+    lines, across = (ceil_div(size, 4) for size in matrix.shape)
 
     result, (left, right) = style.figure(1, 2, (10, 3.4))
     row, column = np.indices(matrix.shape)

@@ -10,7 +10,7 @@ from vkkit.runtime.operators import array
 from vkkit.scene.camera import Camera
 from vkkit.stages.sorts.depth_sort import DepthOrder, depth_sort
 from vkkit.views.lessons.inputs import one_of, whole_number
-from vkkit.views.panel import Panel, choice, slider
+from vkkit.views.panel import NARROW_INCHES, Panel, choice, slider
 from vkkit.views.style import GREY, Figure, figure, literal
 
 _KEY_BITS = (8, 12, 15, 16, 20, 24, 32)
@@ -104,7 +104,7 @@ class KeyBits(Panel):
         self.misplaced = {bits: self._distances(order.indices.numpy(), exact) for bits, order in orders.items()}
 
         if self.narrow:
-            result, (scene, curve) = figure(2, size=(5, 7), height_ratios=[3, 2])
+            result, (scene, curve) = figure(2, size=(NARROW_INCHES, 7), height_ratios=[3, 2])
         else:
             result, (scene, curve) = figure(1, 2, size=(9, 4.2), width_ratios=[5, 4])
         result.suptitle(f"{self.kept:,} of {len(self._points):,} points kept")

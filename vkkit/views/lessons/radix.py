@@ -14,7 +14,7 @@ from vkkit.stages.sorts.sort_kept import sort_kept
 from vkkit.views.lessons import keys as drawn
 from vkkit.views.lessons.inputs import whole_number
 from vkkit.views.panel import Panel, choice, slider
-from vkkit.views.style import COLORS, Figure
+from vkkit.views.style import COLORS, Figure, whole_ticks
 
 MAX_KEYS = 256
 _MOST_SLICES = 8
@@ -63,21 +63,13 @@ class RadixPasses(Panel):
             self.passes.append(_run_pass(keys, self._digits(keys, low), self._digit_bits, self._per_slice))
             keys = self.passes[-1].after
         self.slider = slider("pass", 1, 1, len(self.passes))
-        pattern = "x" if self._in_hexadecimal() else f"0{self._digit_bits}b"
+        pattern = "x" if self._digit_bits == 4 else f"0{self._digit_bits}b"
         self._digit_names = [format(digit, pattern) for digit in range(2**self._digit_bits)]
         self.follow = choice("follow digit", ["all", *self._digit_names])
         super().__init__([self.slider, self.follow])
 
     def _digits(self, keys: np.ndarray, low: int) -> np.ndarray:
-        return keys >> low & 2**self._digit_bits - 1
-
-    def _in_hexadecimal(self) -> bool:
-        """A digit of four bits is then one character, and the longest keys are as short as they can be."""
-        return self._digit_bits == 4 or self._width > 8
-
-    def _labels(self, keys: np.ndarray) -> list[str]:
-        pattern = f"0{ceil_div(self._width, 4)}x" if self._in_hexadecimal() else f"0{self._width}b"
-        return [format(key, pattern) for key in keys.tolist()]
+        return (keys >> low) % 2**self._digit_bits
 
     def draw(self) -> Figure:
         number = self.slider.value
@@ -86,16 +78,15 @@ class RadixPasses(Panel):
         # Too many digits to tell apart by colour get a rainbow, in which their order shows.
         rainbow = matplotlib.colormaps["turbo"](np.linspace(0, 1, radix))
         colors = to_rgba_array(COLORS[:radix]) if radix <= len(COLORS) else rainbow
-        width = 5 if self.narrow else 9
-        boxes = drawn.Row(self._labels(shown.before), width - 0.9)
+        width = self.inches(9)
+        boxes = drawn.Row(shown.before, width - 0.9, hexadecimal=self._digit_bits == 4)  # a character to a digit
         heights = [2 * boxes.height + _MOVES + 0.3, _TABLE_LINE * radix]
         result = Figure(figsize=(width, sum(heights) + 2.1), dpi=100, layout="constrained")
         axes = result.subplot_mosaic([["moves", "moves"], ["counts", "offsets"]], height_ratios=heights)
         high = min(low + self._digit_bits, self._width) - 1
         bits = f"bit {low}" if low == high else f"bits {low} to {high}"
-        base = "hexadecimal" if self._in_hexadecimal() else "binary"
         result.suptitle(
-            f"Pass {number} of {len(self.passes)}: {bits}\nKeys are in {base}, coloured by that digit", size=11
+            f"Pass {number} of {len(self.passes)}: {bits}\nKeys are in {boxes.base}, coloured by that digit", size=11
         )
         names = self._digit_names
         if self.follow.value != "all":
@@ -112,7 +103,7 @@ class RadixPasses(Panel):
         drawn.draw_moves(axes, shown.targets, colors, top, row)
         boxes.draw(axes, shown.targets, colors, 0)
         axes.set(xlim=(-0.7, n - 0.3), ylim=(0, top + row + 0.3), xlabel="position")
-        axes.locator_params(axis="x", integer=True)
+        whole_ticks(axes.xaxis)
         axes.set_yticks([row / 2, top + row / 2], ["after", "before"])
         axes.spines[:].set_visible(False)
 

@@ -1,5 +1,6 @@
 """A prefix sum tile by tile: the total, the carry and the look back that each workgroup really had."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ from vkkit.runtime.execute.trace import trace
 from vkkit.stages.scans.scan import scan
 from vkkit.views.lessons.inputs import one_of, some_numbers
 from vkkit.views.panel import Panel, choice
-from vkkit.views.style import BLUE, GREEN, GREY, ORANGE, RED, Figure, figure
+from vkkit.views.style import BLUE, GREEN, GREY, ORANGE, RED, Figure, figure, whole_ticks
 
 MAX_VALUES = 65_536
 _THREADS = 64  # whole subgroups of any size up to this, so that devices agree on the tiles
@@ -53,14 +54,18 @@ class ScanTiles(Panel):
         self._scan()
         n, op = len(self._values), self.op.value
         edges = np.append(np.arange(0, n, self.tile.value), n)
-        width, columns = (5, 1) if self.narrow else (8, 3)
+        width, columns = self.inches(8), 1 if self.narrow else 3
         result, (inputs, sums, looks) = figure(3, size=(width, 6.2), sharex=True, height_ratios=[1, 3, 2])
-        inputs.plot(self._values.astype(np.float64), ".", markersize=1.5, color=GREY)
-        inputs.set(title=f"Running {op} of {n:,} values, tiles of {self.tile.value:,}", ylabel="input")
+        values = self._values.astype(np.float64)
+        inputs.plot(values, ".", markersize=1.5 if n > 256 else 5, color=GREY)
+        title = f"Running {op} of {n:,} values, tiles of {self.tile.value:,}"
+        if op == "sum" and self.result.dtype.kind in "iu" and not np.allclose(self.result, np.cumsum(values)):
+            title += f"\nThe sum wraps round in {self.result.dtype}"
+        inputs.set(title=title, ylabel="input")
 
         totals, carries = self.totals.astype(np.float64), self.carries.astype(np.float64)
         if op == "sum":
-            tops = carries + totals
+            tops = self.result[edges[1:] - 1].astype(np.float64)
             sums.stairs(tops, edges, baseline=carries, fill=True, color=ORANGE, alpha=0.4, label="total, on its carry")
         else:
             sums.hlines(totals, edges[:-1], edges[1:], color=ORANGE, linewidth=3, label=f"total: the tile's own {op}")
@@ -73,14 +78,14 @@ class ScanTiles(Panel):
         )
 
         self._draw_looks(looks, edges)
-        looks.set(xlabel="element", xlim=(0, n), xticks=edges[:: 1 + len(edges) // (width + 1)])
+        looks.set(xlabel="element", xlim=(0, n), xticks=edges[:: math.ceil(len(edges) / (width + 1))])
         for axes in inputs, sums, looks:
             axes.vlines(edges, 0, 1, transform=axes.get_xaxis_transform(), color="0.9", linewidth=0.8, zorder=0)
         return result
 
     def _draw_looks(self, axes: Axes, edges: np.ndarray) -> None:
         axes.set(ylabel="tiles looked back", ylim=(0, 1.4 * max(int(self.looked.max()), 2)))
-        axes.locator_params(axis="y", integer=True)
+        whole_ticks(axes.yaxis)
         if not self.looked.any():
             why = "there is only one" if len(self.looked) == 1 else "the carries come from a scan of the totals"
             axes.text(0.5, 0.5, f"No tile looks back:\n{why}.", transform=axes.transAxes, ha="center", va="center")

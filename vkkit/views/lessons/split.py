@@ -10,7 +10,7 @@ from vkkit.stages.sorts.sort import sort_pairs
 from vkkit.views.lessons import keys as drawn
 from vkkit.views.lessons.inputs import whole_number
 from vkkit.views.panel import Panel, slider
-from vkkit.views.style import BLUE, ORANGE, Figure, figure
+from vkkit.views.style import BLUE, ORANGE, Figure, figure, whole_ticks
 
 MAX_KEYS = 32
 _LINE, _MOVES = 0.28, 1.2  # the heights of a row of numbers and of the moves, in inches
@@ -58,17 +58,14 @@ class SplitPasses(Panel):
 
     def __init__(self, keys: Any, block: int = 4) -> None:
         keys = drawn.few_keys(keys, MAX_KEYS)
-        self._block, self._width = whole_number(block, "block", 1, MAX_KEYS), drawn.width_of(keys)
+        self._block = whole_number(block, "block", 1, MAX_KEYS)
         self.passes = _passes(keys, self._block)
         self.slider = slider("bit", 0, 0, len(self.passes) - 1)
         super().__init__([self.slider])
 
-    def _labels(self, keys: np.ndarray) -> list[str]:
-        return [f"{key:0{self._width}b}" if self._width <= 8 else f"{key:x}" for key in keys.tolist()]
-
     def draw(self) -> Figure:
         shown = self.passes[self.slider.value]
-        n, width = len(shown.before), 5 if self.narrow else 9
+        n, width = len(shown.before), self.inches(9)
         colors = np.where(shown.flags[:, None], to_rgba(BLUE), to_rgba(ORANGE))
         starts = range(0, n, self._block)
         places, middles = np.arange(n), [(start + min(start + self._block, n) - 1) / 2 for start in starts]
@@ -80,7 +77,7 @@ class SplitPasses(Panel):
             "before, in all": (places, shown.zeros_before),
             "destination": (places, shown.destinations),
         }
-        boxes = drawn.Row(self._labels(shown.before), width - 1.4)
+        boxes = drawn.Row(shown.before, width - 1.4)
         row = boxes.height
         top = row + _MOVES + _LINE * len(lines)  # of the numbers. The axes count in inches, up from the last row.
         result, axes = figure(size=(width, top + row + 1.3))
@@ -95,12 +92,9 @@ class SplitPasses(Panel):
         drawn.draw_moves(axes, shown.destinations, colors, row + _MOVES, row)
         boxes.draw(axes, shown.destinations, colors, 0)
         axes.set_yticks([top + row / 2, *heights, row / 2], ["keys", *lines, "moved"])
-        axes.set(
-            xlim=(-0.6, n - 0.4), ylim=(0, top + row + 0.3), xticks=places[:: 1 + n // (3 * width)], xlabel="position"
-        )
-        base = "binary" if self._width <= 8 else "hexadecimal"
-        axes.set_title(
-            f"Bit {self.slider.value}: keys with a 0 there are flagged\nand go first. Keys are in {base}.", size=11
-        )
+        axes.set(xlim=(-0.6, n - 0.4), ylim=(0, top + row + 0.3), xlabel="position")
+        whole_ticks(axes.xaxis, most=round(2 * width))
+        title = f"Bit {self.slider.value}: keys with a 0 there are flagged\nand go first. Keys are in {boxes.base}."
+        axes.set_title(title, size=11)
         axes.spines[:].set_visible(False)
         return result

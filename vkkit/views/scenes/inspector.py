@@ -8,7 +8,7 @@ from vkkit.framework.trees import to_host
 from vkkit.runtime.execute.recording import record
 from vkkit.scene.camera import Camera, Up, bounding_sphere
 from vkkit.scene.meshes import Mesh
-from vkkit.views.panel import Panel, slider
+from vkkit.views.panel import NARROW_INCHES, Panel, slider
 from vkkit.views.scenes.shading import Buffers, mesh_buffers
 from vkkit.views.style import Figure, figure
 
@@ -26,7 +26,7 @@ def buffers_figure(buffers: Buffers, pixel: tuple[int, int], narrow: bool) -> Fi
         "UVs (u red, v green)" if uvs is not None else "UVs (the mesh has none)": uvs,
         "Shaded": np.asarray(buffers.picture),
     }
-    rows, columns, width, side = (3, 2, 5.2, 1.9) if narrow else (2, 3, 9.6, 2.7)
+    rows, columns, width, side = (3, 2, NARROW_INCHES, 1.8) if narrow else (2, 3, 9.6, 2.7)
     height = rows * (0.45 + side * min(ids.shape[0] / ids.shape[1], 1.5))
     result, axes = figure(rows, columns, size=(width, height), sharex=True, sharey=True)
     for one, (title, picture) in zip(axes.flat, pictures.items(), strict=True):
@@ -73,13 +73,11 @@ class MeshInspector(Panel):
     def __init__(self, mesh: Mesh, size: tuple[int, int], up: Up) -> None:
         self.mesh = Mesh(mesh.vertices, mesh.triangles, mesh.vertex_normals(), mesh.uvs, mesh.texture)
         self._sphere, self._up, self._lens = bounding_sphere(mesh.vertices), up, {"height": size[0], "width": size[1]}
-        self.azimuth, self.elevation = slider("Azimuth (°)", 30, -180, 180), slider("Elevation (°)", 35, -90, 90)
-        self.zoom = slider("Zoom", 1.0, 0.25, 8.0, 0.05)
+        self.azimuth, self.elevation = slider("azimuth (°)", 30, -180, 180), slider("elevation (°)", 35, -90, 90)
+        self.zoom = slider("zoom", 1.0, 0.25, 8.0, 0.05)
         self._camera = self._aimed().to_device()
-        self.row, self.column = (
-            slider("Row", size[0] // 2, 0, size[0] - 1),
-            slider("Column", size[1] // 2, 0, size[1] - 1),
-        )
+        self.row = slider("row", size[0] // 2, 0, size[0] - 1)
+        self.column = slider("column", size[1] // 2, 0, size[1] - 1)
         with record() as self._pipeline:
             self._on_device = mesh_buffers(self.mesh, self._camera.view_proj, size)
         self._text = ipywidgets.HTML()

@@ -23,7 +23,7 @@ from vkkit.stages.splats.render_splats import render_splats
 from vkkit.tuning.results import device_label
 from vkkit.views.scenes.shading import mesh_buffers
 from vkkit.views.style import png
-from vkkit.views.widget import Scripted, Widget, weakly
+from vkkit.views.widget import Scripted, Widget
 
 _DEGREES_PER_HEIGHT = 180
 _WHEEL_PER_DOUBLING = 500  # pixels; a notch is about 100
@@ -37,6 +37,13 @@ class _Pose:
     elevation: float
     zoom: float
     up: Up
+
+
+def _axis_name(up: Up) -> str:
+    """As the Up menu has it. A direction that was given as a vector has no name."""
+    if not isinstance(up, str):
+        return ""
+    return up.lower() if up[0] in "+-" else f"+{up.lower()}"
 
 
 class _Renderer:
@@ -84,7 +91,7 @@ class Viewer(Widget, Scripted):
         self.frames = 0
         shown = self._draw(self._home)  # before the widget exists, so that an error leaves none open
         super().__init__(**shown)
-        self.on_msg(weakly(self._receive))
+        self.listen(self)
 
     def move(self, **pose: Any) -> None:
         """Draws a frame with another `azimuth`, `elevation`, `zoom`, `up` or `target`."""
@@ -111,14 +118,12 @@ class Viewer(Widget, Scripted):
         device = self._renderer.device
         return {
             "_jpeg": jpeg.getvalue(),
-            "_axis": pose.up.lower().rjust(2, "+") if isinstance(pose.up, str) else "",
+            "_axis": _axis_name(pose.up),
             "status": f"{seconds * 1e3:.1f} ms a frame on {device_label(device.name, device.software)}",
         }
 
-    def _receive(self, _widget: Any, message: dict[str, Any], _buffers: Any) -> None:
-        if "hidden" in message:
-            self.set_hidden(message["hidden"])
-        elif "settled" in message:  # a PNG of every frame would slow a drag
+    def receive(self, message: dict[str, Any]) -> None:
+        if "settled" in message:  # a PNG of every frame would slow a drag
             self.update_still()
         else:
             self._follow(message)

@@ -11,7 +11,7 @@ from matplotlib.ticker import AutoLocator, LogLocator, NullLocator
 
 from vkkit.tuning.results import config_key, config_text, number
 from vkkit.tuning.sweep import Sweep
-from vkkit.views.style import GREY, Figure, figure, literal, timed_on
+from vkkit.views.style import GREY, Figure, figure, literal, timed_on, whole_ticks
 from vkkit.views.tuning.heatmap import scale_of
 
 if TYPE_CHECKING:
@@ -81,7 +81,7 @@ def portability(sweeps: Sequence[Sweep]) -> Figure:
     axes.set_yscale("log")
     axes.set_ylim(bottom=min(axes.get_ylim()[0], 0.97))  # each sweep's best is at 1, in common or not
     _label_plainly(axes, "{x:g}×")
-    axes.locator_params("x", integer=True)
+    whole_ticks(axes.xaxis, most=12)
     axes.set(xlabel="the configs in common, by their rank in the first sweep", ylabel="time over that sweep's best")
     axes.set_title("Does a good config stay good?", size=10)
     picture.legend(loc="outside lower center", frameon=False, fontsize=8.5)

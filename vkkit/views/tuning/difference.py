@@ -1,18 +1,20 @@
 """Where a result is wrong, and what it holds there."""
 
+import math
+
 import numpy as np
 from matplotlib.axes import Axes
 
 from vkkit.tuning.check import Report
 from vkkit.views.buffers import is_image, plottable
-from vkkit.views.style import BLUE, GREY, RED, Figure, figure, literal
+from vkkit.views.style import BLUE, GREY, RED, Figure, figure, literal, whole_ticks
 
 _WINDOW, _BINS = 40, 150  # a bin is at least a pixel each way
 
 
 def _runs(length: int) -> np.ndarray:
     """Where each of at most _BINS equal runs starts. Summing over runs, a single wrong element cannot drop out."""
-    return np.arange(0, length, -(-length // _BINS))
+    return np.arange(0, length, math.ceil(length / _BINS))
 
 
 def _where(axes: Axes, wrong: np.ndarray, first: tuple[int, ...]) -> None:
@@ -36,8 +38,8 @@ def _where(axes: Axes, wrong: np.ndarray, first: tuple[int, ...]) -> None:
         axes.plot(firsts, 100 * shares[shares > 0], ".", color=RED, clip_on=False, zorder=3)
         margin = 0.5 + 0.03 * wrong.size  # or the axis would hide the first element
         axes.set(xlabel="index", ylabel="wrong, %", xlim=(-margin, wrong.size - 1 + margin))
-        axes.locator_params("x", integer=True, nbins=5)
-    axes.set_title(f"{wrong.sum():,} of {wrong.size:,} are wrong", size=10)
+        whole_ticks(axes.xaxis, most=5)
+    axes.set_title(f"Wrong: {wrong.sum():,} of {wrong.size:,}", size=10)
 
 
 def difference(report: Report) -> Figure:
@@ -58,8 +60,7 @@ def difference(report: Report) -> Figure:
             at[blank], np.full(blank.sum(), 0.97), "^", color=RED, transform=edge, label="unwritten or not finite"
         )
     near.set(xlabel="index, flattened" if report.wrong.ndim > 1 else "index", ylabel="value")
-    near.locator_params("x", integer=True, nbins=5)
-    near.ticklabel_format(axis="x", useOffset=False, style="plain")
+    whole_ticks(near.xaxis, most=5)
     near.set_title(f"Around the first, at {list(report.index or ())}", size=10)
     picture.legend(loc="outside lower right", ncols=4, frameon=False, fontsize=8)
     return picture

@@ -11,8 +11,8 @@ from matplotlib.patheffects import withStroke
 
 from vkkit.tuning.results import Result, config_text, time_unit
 from vkkit.tuning.sweep import Sweep
-from vkkit.views.panel import Panel, choice, drawing, side_by_side
-from vkkit.views.style import BLUE, GREY, Figure, figure
+from vkkit.views.panel import NARROW_INCHES, Panel, choice, drawing, side_by_side
+from vkkit.views.style import BLUE, GREY, Figure, figure, whole_ticks
 from vkkit.views.tuning import heatmap
 from vkkit.views.tuning.editor import GridEditor
 from vkkit.views.tuning.tables import results_html, text_html
@@ -57,8 +57,7 @@ def _draw_samples(axes: Axes, result: Result | None) -> None:
     axes.axhspan(*np.divide(result.quartiles, scale), color=GREY, alpha=0.2, linewidth=0)
     axes.axhline(result.median / scale, color=GREY)
     axes.plot(range(1, len(result.times) + 1), np.divide(result.times, scale), ".", color=BLUE)
-    axes.locator_params("x", integer=True, nbins=4)
-    axes.ticklabel_format(useOffset=False)
+    whole_ticks(axes.xaxis, most=4)
     axes.set(xlabel="sample", ylabel=f"time, {unit}")
     axes.set_title("The picked cell", size=9.5)
 
@@ -150,7 +149,7 @@ class Explorer(Panel):
         self.cells = cells = heatmap.Cells(self.sweep, x, y, fixed)
         width, height = heatmap.size_of(cells)
         if self.narrow:
-            picture, axes = figure(2, size=(min(width - 2.6, 6.5), height + 2.8), height_ratios=[height - 1, 1.2])
+            picture, axes = figure(2, size=(NARROW_INCHES, height + 2.8), height_ratios=[height - 1, 1.2])
         else:
             picture, axes = figure(1, 2, size=(width + 2.2, height + 0.6), width_ratios=[width - 1.5, 2])
         self._axes, samples = axes

@@ -15,7 +15,7 @@ from matplotlib.transforms import Affine2D
 
 from vkkit.tuning.results import METRICS, Config, Result, axes_of, config_text, metric_value, number, time_unit
 from vkkit.tuning.sweep import Sweep
-from vkkit.views.style import Figure, figure, literal, timed_on
+from vkkit.views.style import Figure, figure, ink_on, literal, timed_on
 
 _LOOKS: dict[str, dict[str, Any]] = {
     "wrong": {"facecolor": "#f6b8b3", "edgecolor": "#c0281c", "hatch": "xx"},
@@ -25,7 +25,9 @@ _LOOKS: dict[str, dict[str, Any]] = {
 }
 _BEST: dict[str, Any] = {"fill": False, "edgecolor": "#e0187a", "linewidth": 2.5}
 _TIED: dict[str, Any] = {"fill": False, "edgecolor": "#e0187a", "linewidth": 1.2, "linestyle": "--"}
-_WORST_SHOWN = 8  # times the best; a few very slow cells would leave the rest one colour
+# The darkest colour, in times the best. Nearer, it would make noise look like a finding; farther, a few very slow
+# cells would leave the rest one colour.
+_DARKEST_FROM, _DARKEST_TO = 1.5, 8
 
 
 def _in_order(values: Iterable[Any]) -> list[Any]:
@@ -123,13 +125,14 @@ def draw(axes: Axes, cells: Cells, metric: str) -> None:
     positive = values[values > 0]
     low, high = (positive.min(), positive.max()) if positive.size else (1, 1)
     timed = metric == "time"
-    norm = LogNorm(low, min(max(high, low * 1.05), low * _WORST_SHOWN)) if timed else Normalize(0, high)
+    darkest = np.clip(high, low * _DARKEST_FROM, low * _DARKEST_TO)
+    norm = LogNorm(low, darkest) if timed else Normalize(0, high)
     image = axes.imshow(values, cmap="viridis_r" if timed else "viridis", norm=norm, origin="lower", aspect="auto")
     if positive.size:  # with no timings there is no scale
-        extend = "max" if timed and high > low * _WORST_SHOWN else "neither"
+        extend = "max" if timed and high > darkest else "neither"
         bar = axes.figure.colorbar(image, ax=axes, label=label, format=number, extend=extend)
         if timed:
-            bar.set_ticks(list(np.geomspace(low, norm.vmax or high, 5)))
+            bar.set_ticks(list(np.geomspace(low, darkest, 5)))
             bar.ax.yaxis.set_minor_locator(NullLocator())
 
     ties = sweep.ties
@@ -140,9 +143,8 @@ def draw(axes: Axes, cells: Cells, metric: str) -> None:
         if status in _LOOKS:
             hatched[status].append(Path.unit_rectangle().transformed(Affine2D().translate(*corner)))
         elif status and len(cells.xs) <= 16 and len(cells.ys) <= 20:
-            dark = np.dot(image.to_rgba(values[row, column])[:3], [0.3, 0.6, 0.1]) < 0.5
-            colour = "white" if dark else "black"
-            axes.text(column, row, number(values[row, column]), ha="center", va="center", size=8.5, color=colour)
+            ink = ink_on(image.to_rgba(values[row, column]))
+            axes.text(column, row, number(values[row, column]), ha="center", va="center", size=8.5, color=ink)
         if status == "ok" and results[0] in ties:
             name, look = ("best", _BEST) if results[0] is ties[0] else ("within noise of the best", _TIED)
             axes.add_patch(Rectangle(corner, 1, 1, zorder=3, clip_on=False, **look))
