@@ -18,7 +18,6 @@ from pathlib import Path
 
 TIMEOUT_MS = 120_000
 _SETTINGS = {
-    "notebook-extension/tracker": {"windowingMode": "none"},  # or cells out of view are not in the page
     "apputils-extension/notification": {"fetchNews": "false", "checkForUpdates": False},
 }
 

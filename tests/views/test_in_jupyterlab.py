@@ -159,6 +159,8 @@ def test_start_stop_and_start_again(lab):
         stop.click()
         lab.until("explorer._editor._stopping")
     expect(widget).to_contain_text("10 configs: 4 ok, 6 pending")
+    widget.get_by_label("variant").select_option("all")
+    lab.until("explorer.cells.fixed == {}")
     start.click()
     expect(widget).to_contain_text("10 configs: 10 ok")
     expect(start).to_be_enabled()
