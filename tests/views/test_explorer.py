@@ -198,6 +198,14 @@ def test_bad_values_are_refused_before_the_sweep(text, message):
     assert (len(explorer.sweeps), explorer.grid.value, explorer.start_button.disabled) == (1, text, False)
 
 
+@pytest.mark.parametrize(("narrow", "columns"), [(True, 8), (False, 16)])
+def test_the_cells_numbers_do_not_run_into_each_other(narrow, columns):
+    explorer = made_up(product(a=range(columns)), lambda config: 0.02 if config["a"] else 2e-4).explore()
+    explorer.receive({"narrow": narrow})
+    boxes = [text.get_window_extent() for text in explorer.figure.axes[0].texts]
+    assert [box.count_overlaps(boxes) for box in boxes] == [1] * columns
+
+
 def test_the_menu_tells_sweeps_apart():
     small, large = (made_up(product(a=values, b=[1]), lambda config: 1.0) for values in ([1, 2], [4, 8]))
     assert [label for label, _ in small.explore(large).source.options] == [

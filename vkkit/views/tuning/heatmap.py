@@ -28,6 +28,8 @@ _TIED: dict[str, Any] = {"fill": False, "edgecolor": "#e0187a", "linewidth": 1.2
 # The darkest colour, in times the best. Nearer, it would make noise look like a finding; farther, a few very slow
 # cells would leave the rest one colour.
 _DARKEST_FROM, _DARKEST_TO = 1.5, 8
+_POINTS_FOR_AN_INCH = 105  # the size of font at which a digit, with some room, is an inch wide
+_MARGINS = 1.9  # inches, for the y axis and the colour bar
 
 
 def _in_order(values: Iterable[Any]) -> list[Any]:
@@ -135,16 +137,18 @@ def draw(axes: Axes, cells: Cells, metric: str) -> None:
             bar.set_ticks(list(np.geomspace(low, darkest, 5)))
             bar.ax.yaxis.set_minor_locator(NullLocator())
 
-    ties = sweep.ties
+    ties, inches = sweep.ties, axes.figure.bbox.width / axes.figure.dpi
+    longest = max((len(number(value)) for value in positive), default=1)
+    font = min(_POINTS_FOR_AN_INCH * (inches - _MARGINS) / (len(cells.xs) * longest), 8.5)
     legend: dict[str, Any] = {}
     hatched: defaultdict[str, list[Path]] = defaultdict(list)
     for row, column in np.ndindex(values.shape):
         status, results, corner = cells.status(column, row), cells.at(column, row), (column - 0.5, row - 0.5)
         if status in _LOOKS:
             hatched[status].append(Path.unit_rectangle().transformed(Affine2D().translate(*corner)))
-        elif status and len(cells.xs) <= 16 and len(cells.ys) <= 20:
+        elif status and font >= 6 and len(cells.ys) <= 20:
             ink = ink_on(image.to_rgba(values[row, column]))
-            axes.text(column, row, number(values[row, column]), ha="center", va="center", size=8.5, color=ink)
+            axes.text(column, row, number(values[row, column]), ha="center", va="center", size=font, color=ink)
         if status == "ok" and results[0] in ties:
             name, look = ("best", _BEST) if results[0] is ties[0] else ("within noise of the best", _TIED)
             axes.add_patch(Rectangle(corner, 1, 1, zorder=3, clip_on=False, **look))
@@ -171,8 +175,8 @@ def draw(axes: Axes, cells: Cells, metric: str) -> None:
     axes.set_title("\n".join(filter(None, [*lines, timed_on(sweep.device, sweep.software)])), size=9.5, wrap=True)
     if legend:
         names = sorted(legend, key=lambda name: ("best" not in name, name))
-        handles, columns = [legend[name] for name in names], int(axes.figure.bbox.width / axes.figure.dpi / 2)
-        axes.figure.legend(handles, names, loc="outside lower center", ncols=columns, frameon=False)
+        handles = [legend[name] for name in names]
+        axes.figure.legend(handles, names, loc="outside lower center", ncols=int(inches / 2), frameon=False)
 
 
 def size_of(cells: Cells) -> tuple[float, float]:
