@@ -1,16 +1,19 @@
 """Checks a call's arguments against what the shader declares, and packs its push constants."""
 
+import contextlib
+import dataclasses
 import struct
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from vkkit.errors import UnsupportedError, suggestion
+from vkkit.errors import UnsupportedError
 from vkkit.runtime.array import Array, host_array, upload
 from vkkit.runtime.compile.packing import pack_into
 from vkkit.runtime.compile.spirv import Binding, Type
 from vkkit.runtime.execute.commands import Pointers
+from vkkit.runtime.naming import Naming
 from vkkit.runtime.vulkan.device import Device
 from vkkit.runtime.vulkan.image import Image
 
@@ -36,8 +39,9 @@ class _Buffer:
         self._range = device.limits[_RANGES[kind]] if kind in _RANGES else None
         self._accepted: Any = None  # the type and shape of the last array that passed
         self._dtypes = {leaf.scalar for leaf in type_.leaves()}
+        self._takes_bytes = len(self._dtypes) > 1  # as quantised weights come
         # Where the block is just an array without a size: what one element holds, and whether it has gaps.
-        (_, first), *others = type_.members.values()
+        (_, first), *others = type_.members.values() or [(0, Type())]
         self._stride = first.strides[0] if not others and first.shape[:1] == (0,) else 0
         self._element = set(first.scalars()) if self._stride else set()
         self._padded = sum(dtype.itemsize for _, dtype in self._element) < self._stride
@@ -54,6 +58,8 @@ class _Buffer:
             raise TypeError(f"{what} is a buffer and needs a vkkit.array(...), not {type(value).__name__}.")
         if value.dtype.names:
             self._check_records(value.dtype, what)
+        elif value.dtype == np.uint8 and self._takes_bytes and value.nbytes % (self._stride or 1) == 0:
+            pass
         elif value.dtype not in self._dtypes and not (value.dtype == bool and np.dtype("u1") in self._dtypes):
             holds = " and ".join(sorted(map(str, self._dtypes)))
             raise TypeError(
@@ -82,47 +88,76 @@ class _Buffer:
 
     def _packed(self, value: Any, what: str) -> Array:
         """A uniform block takes host values as push constants do."""
-        if len(self._type.members) == 1 and not isinstance(value, Mapping):
-            value = dict.fromkeys(self._type.members, value)
         data = bytearray(self._least_bytes)
         pack_into(data, 0, self._type, value, what)
         return upload(self._device, np.frombuffer(data, np.dtype([("bytes", "u1")])))
 
 
+class _SharedBuffer:
+    """Blocks that share a binding. An array that can stand for any of them will do."""
+
+    def __init__(self, views: list[_Buffer]) -> None:
+        self._views = views
+
+    def checked(self, value: Any) -> Array:
+        first, *others = self._views
+        try:
+            return first.checked(value)
+        except TypeError:
+            for view in others:
+                with contextlib.suppress(TypeError, ValueError):
+                    return view.checked(value)
+            raise
+
+
+class _Image:
+    """What an image must be like to stand for a binding."""
+
+    def __init__(self, kernel: str, binding: Binding) -> None:
+        self._what = f"{kernel}: '{binding.name}'"
+
+    def checked(self, value: Any) -> Image:
+        if not isinstance(value, Image):
+            raise TypeError(f"{self._what} is an image; got {type(value).__name__}.")
+        return value
+
+
+def _checker(kernel: str, binding: Binding, device: Device) -> _Buffer | _SharedBuffer | _Image:
+    if binding.kind not in _RANGES:
+        return _Image(kernel, binding)
+    types = [dataclasses.replace(one, readonly=binding.type.readonly) for one in (binding.type, *binding.views)]
+    views = [_Buffer(kernel, binding.name, type_, device, binding.kind) for type_ in types]
+    return _SharedBuffer(views) if binding.views else views[0]
+
+
 class Signature:
     """A shader's arguments by name: its bindings, and the members of its push-constant block."""
 
-    def __init__(self, kernel: str, bindings: Sequence[Binding], push: Type, device: Device) -> None:
+    def __init__(
+        self, kernel: str, bindings: Sequence[Binding], push: Type, device: Device, unused: Sequence[Binding] = ()
+    ) -> None:
         self._kernel, self._none, self._push_bytes = kernel, device.none_address, (push.nbytes + 3) & ~3
-        self._bindings = [
-            (one.name, one.type, _Buffer(kernel, one.name, one.type, device, one.kind) if one.kind in _RANGES else None)
-            for one in bindings
-        ]
+        self._naming = Naming(kernel, bindings, unused, push)
+        self.names = self._naming.names
+        self._bindings = [(one.name, one.type, _checker(kernel, one, device)) for one in bindings]
         self._references, self._values = [], []
-        for name, (offset, member) in push.members.items():
+        for name, (offset, member) in self._naming.push.members.items():
             if member.pointee and not member.shape:
                 self._references.append((name, offset, member.pointee, _Buffer(kernel, name, member.pointee, device)))
             else:
                 plain = member.scalar is not None and not member.shape and member.scalar.itemsize == 4
                 packer = struct.Struct("=" + member.scalar.char) if plain and member.scalar else None
                 self._values.append((name, offset, member, packer))
-        self.names = dict.fromkeys([*(one.name for one in bindings), *push.members])
-        if len(self.names) < len(bindings) + len(push.members):
-            raise UnsupportedError(f"{kernel}: a buffer and a push constant share a name. Rename one of them.")
 
-    def bind(self, given: Mapping[str, Any]) -> tuple[bytes, Pointers, list[Any], dict[str, Any], dict[str, Any]]:
+    def bind(self, given: Mapping[Any, Any]) -> tuple[bytes, Pointers, list[Any], dict[str, Any], dict[str, Any]]:
         """The `constants`, `pointers`, `descriptors`, `reads` and `writes` of a Dispatch."""
-        if given.keys() != self.names.keys():
-            raise TypeError(self._complaint(given))
         data, pointers, descriptors = bytearray(self._push_bytes), [], []
         reads: dict[str, Any] = {}
         writes: dict[str, Any] = {}
-        for name, type_, buffer in self._bindings:
-            value = given[name]
-            if buffer:
-                value = buffer.checked(value)
-            elif not isinstance(value, Image):
-                raise TypeError(f"{self._kernel}: '{name}' is an image; got {type(value).__name__}.")
+        if given.keys() != self.names.keys():
+            given, writes = self._naming.resolve(given)
+        for name, type_, checker in self._bindings:
+            value = checker.checked(given[name])
             descriptors.append(value)
             if type_.readonly or not type_.writeonly:
                 reads[name] = value
@@ -151,11 +186,3 @@ class Signature:
             else:
                 pack_into(data, offset, member, value, f"{self._kernel}: '{name}'")
         return bytes(data), pointers, descriptors, reads, writes
-
-    def _complaint(self, given: Mapping[str, Any]) -> str:
-        missing = [name for name in self.names if name not in given]
-        problems = [f"it has no argument '{name}'.{suggestion(name, missing)}" for name in given.keys() - self.names]
-        problems += [f"the argument '{name}' is missing." for name in missing]
-        if reserved := {"threads", "groups", "config"}.intersection(missing):
-            problems.append(f"Pass it in a dict: kernel({{'{reserved.pop()}': value}}, ...).")
-        return f"{self._kernel}: {' '.join(problems)} It takes: {', '.join(self.names) or 'nothing'}."

@@ -8,9 +8,15 @@ from vkkit.runtime.compile.spirv import Module
 _FEATURES = {
     9: "shaderFloat16",
     10: "shaderFloat64",
+    25: "shaderImageGatherExtended",
+    41: "shaderResourceResidency",
+    42: "shaderResourceMinLod",
+    4427: "shaderDrawParameters",
     4428: "workgroupMemoryExplicitLayout",
     4434: "uniformAndStorageBuffer16BitAccess",
     4435: "storagePushConstant16",
+    4441: "variablePointersStorageBuffer",
+    4442: "variablePointers",
     4449: "uniformAndStorageBuffer8BitAccess",
     4450: "storagePushConstant8",
     5055: "VK_KHR_shader_clock",
@@ -23,6 +29,9 @@ _CORE_EXTENSIONS = {
     "SPV_EXT_descriptor_indexing",
     *(f"SPV_KHR_{name}" for name in ("16bit_storage", "8bit_storage", "integer_dot_product", "non_semantic_info")),
     *(f"SPV_KHR_{name}" for name in ("physical_storage_buffer", "storage_buffer_storage_class", "vulkan_memory_model")),
+    *(f"SPV_KHR_{name}" for name in ("float_controls", "no_integer_wrap_decoration", "variable_pointers")),
+    *(f"SPV_KHR_{name}" for name in ("device_group", "multiview", "shader_draw_parameters", "terminate_invocation")),
+    "SPV_EXT_demote_to_helper_invocation",
 }
 # SPIR-V extensions whose Vulkan extension has another name than theirs.
 _VULKAN_NAMES = {
@@ -35,6 +44,14 @@ _VULKAN_NAMES = {
     "SPV_KHR_subgroup_rotate": "VK_KHR_shader_subgroup_rotate",
     "SPV_KHR_subgroup_vote": "VK_EXT_shader_subgroup_vote",
     "SPV_NV_tensor_addressing": "VK_NV_cooperative_matrix2",
+}
+# The start of the property that each execution mode for floats asks for. It ends with their width.
+_FLOAT_CONTROLS = {
+    4459: "shaderDenormPreserveFloat",
+    4460: "shaderDenormFlushToZeroFloat",
+    4461: "shaderSignedZeroInfNanPreserveFloat",
+    4462: "shaderRoundingModeRTEFloat",
+    4463: "shaderRoundingModeRTZFloat",
 }
 
 # Opcodes and storage classes, as the SPIR-V specification numbers them.
@@ -60,6 +77,15 @@ def _atomics(module: Module) -> Iterator[str]:
             if dtype.kind == "f" or dtype.itemsize == 8:
                 number = f"{'Float' if dtype.kind == 'f' else 'Int'}{8 * dtype.itemsize}"
                 yield f"shader{_MEMORIES.get(storage, 'Buffer')}{number}{_ATOMICS[opcode]}"
+
+
+def float_controls(module: Module) -> list[str]:
+    widths = ([16], [32], [64])
+    return [
+        f"{_FLOAT_CONTROLS[mode]}{rest[0]}"
+        for mode, *rest in module.modes
+        if mode in _FLOAT_CONTROLS and rest in widths
+    ]
 
 
 def extensions(module: Module) -> dict[str, str]:

@@ -51,10 +51,12 @@ class Source:
     def has_constant(self, name: str) -> bool:
         return name in self._constants
 
+    def declares(self, name: str) -> bool:
+        return bool(re.search(rf"\bconst\s+\w+\s+{re.escape(name)}\b", self.text))
+
     def has_macro(self, name: str) -> bool:
         """Whether it defines or tests the name, or uses it undeclared and it looks like a macro."""
-        declared = re.search(rf"\bconst\s+\w+\s+{re.escape(name)}\b", self.text)
-        return name in self._macros or (name.isupper() and name in self._words and not declared)
+        return name in self._macros or (name.isupper() and name in self._words and not self.declares(name))
 
     def macro_text(self, name: str, value: object) -> str | None:
         """A value as this shader would have written it. None leaves the macro undefined."""
@@ -74,9 +76,9 @@ class Source:
 
     def without_defaults(self, defines: Mapping[str, str | None]) -> str:
         """The text less its own `#define`s of these names, which would clash with the ones that are passed in."""
-        if not defines:
+        redefined = re.findall(r"#\s*undef\s+(\w+)", self.text) if defines else ()  # those are no defaults
+        if not (names := "|".join(re.escape(name) for name in defines if name not in redefined)):
             return self.text
-        names = "|".join(map(re.escape, defines))
         pattern = rf"^[ \t]*#[ \t]*define[ \t]+(?:{names})\b(?:.*\\\n)*.*"
         return re.sub(pattern, lambda match: "\n" * match[0].count("\n"), self.text, flags=re.MULTILINE)
 

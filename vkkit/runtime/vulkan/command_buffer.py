@@ -20,6 +20,8 @@ DESCRIPTOR_TYPES = {
     "uniform": lib.VK_DESCRIPTOR_TYPE_UNIFORM_BUFFER,
     "image": lib.VK_DESCRIPTOR_TYPE_STORAGE_IMAGE,
     "sampler": lib.VK_DESCRIPTOR_TYPE_COMBINED_IMAGE_SAMPLER,
+    "texture": lib.VK_DESCRIPTOR_TYPE_SAMPLED_IMAGE,
+    "sampler state": lib.VK_DESCRIPTOR_TYPE_SAMPLER,
 }
 _DESCRIPTORS_PER_POOL = 256
 _BEGIN = vk.new("VkCommandBufferBeginInfo")

@@ -2,13 +2,14 @@
 
 import hashlib
 import math
+from collections import Counter
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
 from vkkit.errors import UnsupportedError
-from vkkit.runtime.compile import needs, printf
+from vkkit.runtime.compile import finishing, needs, printf
 from vkkit.runtime.compile.packing import pack_into
 from vkkit.runtime.compile.spirv import Module, Type
 from vkkit.runtime.vulkan import instance, subgroups, vk
@@ -17,23 +18,35 @@ from vkkit.runtime.vulkan.device import Device
 from vkkit.runtime.vulkan.vk import NULL, Handle, ffi, lib
 
 _COMPUTE = lib.VK_SHADER_STAGE_COMPUTE_BIT
+_MAX_BINDING = 4095  # some drivers allocate for every number up to the largest
+
+
+class EmptyArrayError(UnsupportedError):
+    """The constants leave an array no elements. Some shaders' defaults do, since the caller is meant to set them."""
 
 
 class Pipeline:
+    """`constants` are by name, or by constant_id as text."""
+
     def __init__(self, device: Device, name: str, module: Module, constants: Mapping[str, Any], checked: bool) -> None:
         self.device, self.name, self.module, self.checked = device, name, module, checked
+        self._check_features(module, checked)
         values, specialization = self._specialize(module, constants)
-        self._constants, self.values = constants, values  # by name, and by constant_id
+        self._constants, self.values = constants, values  # as given, and by constant_id
+        if (length := module.shortest_array(values)) < 1:
+            raise EmptyArrayError(f"{name}: with this config, an array would have {length} elements.")
         self.fingerprint = hashlib.sha256(module.code + repr(sorted(values.items())).encode()).hexdigest()
         self.local_size = module.local_size(values)
         self.shared_bytes = module.shared_bytes(values)
-        self.bindings = module.bindings(values)
+        declared = module.bindings(values)
+        self.bindings = [one for one in declared if one.used]
+        self.unused = [one for one in declared if not one.used]  # they get no descriptor
         self.push_constants = module.push_constants(values)
         self.push_bytes = (self.push_constants.nbytes + 3) & ~3
         # A shader that numbers its groups with lib/grid.glsl can have them folded into two axes.
         self.folds = "group_index(" in module.names.values()
         self.prints = printf.prints(module)
-        self._check_limits(module, checked)
+        self._check_limits()
         self.layout = Layout(device, self.bindings, self.push_bytes)
         self._create(module, specialization, checked)
 
@@ -41,25 +54,43 @@ class Pipeline:
         """The same, from a rewritten form of its shader."""
         return Pipeline(self.device, self.name, module, self._constants, self.checked)
 
+    def spirv(self) -> bytes:
+        """Its code with the constants frozen in. The entry point is `module.entry`, and needs only `bindings`."""
+        return self._trimmed(finishing.frozen(self.module, self.values))
+
+    def _trimmed(self, code: bytes) -> bytes:
+        return finishing.without_variables(code, self.module.unused_resources())
+
     def _specialize(self, module: Module, constants: Mapping[str, Any]) -> tuple[dict[int, Any], Handle]:
-        declared = module.constants()
-        values, entries, data = {}, [], bytearray(8 * len(constants) + 8)
-        for slot, (name, value) in enumerate(constants.items()):
+        declared, keys = module.constants(), dict[int, str]()
+        given = {declared[name][0] for name in constants}
+        defaults = {str(number): value for number, value in module.shared_defaults().items() if number not in given}
+        values, entries, data = {}, [], bytearray(8 * (len(constants) + len(defaults)) + 8)
+        for slot, (name, value) in enumerate({**constants, **defaults}.items()):
             constant_id, dtype = declared[name]
             stored = np.dtype(np.uint32) if dtype.kind == "b" else dtype
             pack_into(data, 8 * slot, Type(stored), value, f"{self.name}: config '{name}'")
-            values[constant_id] = dtype.type(value).item()
-            entries.append((constant_id, 8 * slot, stored.itemsize))
+            if (first := keys.setdefault(constant_id, name)) == name:
+                values[constant_id] = dtype.type(value).item()
+                entries.append((constant_id, 8 * slot, stored.itemsize))
+            elif dtype.type(value) != values[constant_id]:
+                raise ValueError(
+                    f"{self.name}: config '{first}' and '{name}' are both constant_id {constant_id}, "
+                    f"so they cannot be {values[constant_id]} and {value}. Give one of them."
+                )
         fields = {"mapEntryCount": len(entries), "pMapEntries": entries, "dataSize": len(data)}
         return values, vk.new("VkSpecializationInfo", pData=ffi.from_buffer(data), **fields)
 
-    def _check_limits(self, module: Module, checked: bool) -> None:
-        device, limits = self.device, self.device.limits
+    def _check_features(self, module: Module, checked: bool) -> None:
+        device = self.device
         for feature in sorted(needs.features(module)):
             device.require(feature, self.name)
         for extension, vulkan_name in needs.extensions(module).items():  # a driver may crash on one that it lacks
             if vulkan_name not in device.features:
                 raise UnsupportedError(f"{self.name} uses {extension}, which is not available on {device.name}.")
+        for wanted in needs.float_controls(module):
+            if not device.limits[wanted]:
+                raise UnsupportedError(f"{self.name} needs {wanted}, which {device.name} lacks.")
         if device.profile and device.metal and (obstacle := needs.not_in_metal(module)):
             raise UnsupportedError(
                 f"{self.name} uses {obstacle}, which Metal lacks, so it cannot run on {device.name}."
@@ -67,18 +98,26 @@ class Pipeline:
         if checked:
             device.require("pipelineRobustness", "checked=True")
             device.require("robustBufferAccess2", "checked=True")
+
+    def _check_limits(self) -> None:
+        device, limits = self.device, self.device.limits
         if min(self.local_size) < 1:
             raise ValueError(f"{self.name}: a workgroup cannot have the size {self.local_size}.")
-        if len({(one.set, one.binding) for one in self.bindings}) < len(self.bindings):
-            raise UnsupportedError(f"{self.name}: two blocks share a binding. Give each its own number.")
-        buffers = sum(one.kind == "buffer" for one in self.bindings)
+        if (largest := max((one.binding for one in self.bindings), default=0)) > _MAX_BINDING:
+            raise UnsupportedError(f"{self.name} uses binding {largest:,}; the largest may be {_MAX_BINDING:,}.")
+        kinds = Counter(one.kind for one in self.bindings)
         sets = 1 + max((one.set for one in self.bindings), default=-1)
         for what, needed, limit in [
             ("threads in a workgroup", math.prod(self.local_size), limits["maxComputeWorkGroupInvocations"]),
             *zip(("threads along " + axis for axis in "xyz"), self.local_size, limits["maxComputeWorkGroupSize"]),  # noqa: B905
             ("bytes of shared memory", self.shared_bytes, limits["maxComputeSharedMemorySize"]),
             ("bytes of push constants", self.push_bytes, limits["maxPushConstantsSize"]),
-            ("storage buffers", buffers, min(128, limits["maxPerStageDescriptorStorageBuffers"])),
+            ("storage buffers", kinds["buffer"], min(128, limits["maxPerStageDescriptorStorageBuffers"])),
+            ("uniform blocks", kinds["uniform"], limits["maxPerStageDescriptorUniformBuffers"]),
+            ("storage images", kinds["image"], limits["maxPerStageDescriptorStorageImages"]),
+            ("sampled images", kinds["sampler"] + kinds["texture"], limits["maxPerStageDescriptorSampledImages"]),
+            ("samplers", kinds["sampler"] + kinds["sampler state"], limits["maxPerStageDescriptorSamplers"]),
+            ("bindings", len(self.bindings), 192),  # what a command buffer's pool can give at once
             ("descriptor sets", sets, limits["maxBoundDescriptorSets"]),
         ]:
             if needed > limit:
@@ -86,13 +125,15 @@ class Pipeline:
 
     def _create(self, module: Module, specialization: Handle, checked: bool) -> None:
         device, limits = self.device, self.device.limits
-        code = ffi.from_buffer("uint32_t[]", module.code)
-        shader = device.create("ShaderModule", owner=self, codeSize=len(module.code), pCode=code)
+        code = self._trimmed(module.code)
+        shader = device.create(
+            "ShaderModule", owner=self, codeSize=len(code), pCode=ffi.from_buffer("uint32_t[]", code)
+        )
         stage = vk.new(
             "VkPipelineShaderStageCreateInfo",
             stage=_COMPUTE,
             module=shader,
-            pName="main",
+            pName=module.entry,
             pSpecializationInfo=specialization,
         )
         # Where the driver may choose, hold it to the size that the shader was told.
@@ -107,6 +148,8 @@ class Pipeline:
             stage.flags = lib.VK_PIPELINE_SHADER_STAGE_CREATE_REQUIRE_FULL_SUBGROUPS_BIT
         robust = lib.VK_PIPELINE_ROBUSTNESS_BUFFER_BEHAVIOR_ROBUST_BUFFER_ACCESS_2_EXT
         robustness = vk.new("VkPipelineRobustnessCreateInfoEXT", storageBuffers=robust, uniformBuffers=robust)
+        if "robustImageAccess2" in device.features:
+            robustness.images = lib.VK_PIPELINE_ROBUSTNESS_IMAGE_BEHAVIOR_ROBUST_IMAGE_ACCESS_2_EXT
         has_statistics = "pipelineExecutableInfo" in device.features
         info = vk.new(
             "VkComputePipelineCreateInfo",
