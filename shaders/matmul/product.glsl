@@ -15,7 +15,7 @@ layout(push_constant) uniform Arguments {
 #endif
     Output c;
     Pairs pairs; // for each batch, its matrix of a and of b; None where the batch's number times a step will do
-    uint a_step, b_step;
+    uint a_step, b_step, pairs_step;
     uint m, n, k;
     uint batches, splits, chunk;
 };
@@ -39,9 +39,11 @@ bool find_share(uint tile_rows, uint tile_columns, out Share share) {
     share.c = group_index() / (down * across);
 
     uint batch = share.c % batches;
-    uvec2 listed = pairs.at[IS_NONE(pairs) ? 0u : batch];
-    share.a = IS_NONE(pairs) ? batch * a_step : listed.x;
-    share.b = IS_NONE(pairs) ? batch * b_step : listed.y;
+    uvec2 matrices = batch * uvec2(a_step, b_step);
+    // lavapipe loads even if the branch is not taken, so with None the step is 0.
+    if (!IS_NONE(pairs)) matrices = pairs.at[batch * pairs_step];
+    share.a = matrices.x;
+    share.b = matrices.y;
     share.first = share.c / batches * chunk;
     share.end = min(share.first + chunk, k);
     return share.c < splits * batches;

@@ -43,9 +43,20 @@ class Cells:
             found[found == count] = -1
         return np.where(self.cell[found] == self.cell, found, -1)
 
+    def _guesses(self) -> np.ndarray:
+        """A mask of the reads that start a compare-and-swap loop. A stale value costs that only another turn."""
+        log = self._log
+        site, swaps = log.site[self.access], np.array([site.swaps for site in log.sites])
+        if not swaps[site].any():
+            return np.zeros(len(site), bool)
+        order = np.lexsort([log.thread[self.access], self.cell])
+        reads, after = order[:-1], order[1:]
+        same = (self.cell[reads] == self.cell[after]) & (np.diff(log.thread[self.access[order]]) == 0)
+        return np.isin(site, site[reads[same & swaps[site[after]] & ~self.writes[reads]]])
+
     def _conflicts(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """Pairs of entries that race unless something orders them. If any pair at all races, one of these does."""
-        plain = self._log.doing("read", "write")[self.access]
+        plain = self._log.doing("read", "write")[self.access] & ~self._guesses()
         plain_writes, atomic_writes, plain_reads = plain & self.writes, ~plain & self.writes, plain & ~self.writes
         for these, against in (np.ones_like(plain), plain_writes), (plain, atomic_writes), (atomic_writes, plain_reads):
             for before in (True, False) if these.any() and against.any() else ():
@@ -70,10 +81,11 @@ class Cells:
         log = self._log
         unwritten = log.doing(*READS)[self.access] & (self._neighbours(self.writes, before=True) < 0)
         if written is not None:
-            unwritten[unwritten] = ~written.reshape(-1, self.nbytes)[self.cell[unwritten]].all(axis=1)
-            # What a padded load takes in after its first number is the padding, or the rows past a length.
-            padded = np.array([site.padded for site in log.sites])[log.site[self.access]]
-            unwritten &= ~padded | (self.cell * self.nbytes <= log.offset[self.access])
+            marks, access = written.reshape(-1, self.nbytes)[self.cell[unwritten]], self.access[unwritten]
+            # What a padded load takes in after its first number may be the padding, or the rows past a length.
+            padded = np.array([site.padded for site in log.sites])[log.site[access]]
+            is_first = self.cell[unwritten] * self.nbytes == log.offset[access]
+            unwritten[unwritten] = np.where(padded, is_first & ~marks[:, 0], ~marks.all(axis=1))
         return unwritten
 
     def note_writes(self, written: np.ndarray) -> None:

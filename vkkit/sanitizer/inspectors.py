@@ -226,6 +226,7 @@ class Sanitizer:
             )
         extents = {slot.name: slot.extent for slot in slots}
         found = list(findings.findings(log, extents, {id(storage): marks for storage, marks in written.items()}))
+        found.sort(key=lambda one: (one.file or "", one.line or 0, one.name or ""))
         counts = np.bincount(log.site, minlength=len(log.sites))
         self.runs.append(Run(".".join(command.stages), counts, _sample(log), shader.texts, found))
 

@@ -21,18 +21,17 @@ SLOT_SHIFT, BAD, CALLER_SHIFT, INDICES = 20, 1 << 31, 16, 3
 SLOT_WORDS = 4  # its address and its size, of two words each
 
 _ACTIONS: dict[int, str] = {
-    **dict.fromkeys([*range(230, 243), 5614, 5615, 6035], "atomic"),
+    **dict.fromkeys([*range(229, 243), 5614, 5615, 6035], "atomic"),
     **dict.fromkeys([Op.Load, Op.CooperativeMatrixLoad], "read"),
     **dict.fromkeys([Op.Store, Op.CooperativeMatrixStore], "write"),
     Op.AtomicLoad: "atomic read",
     Op.AtomicStore: "atomic write",
-    Op.AtomicExchange: "atomic",
 }
 _NO_RESULT = (Op.Store, Op.AtomicStore, Op.CooperativeMatrixStore)
 _ID_OPERANDS: dict[int, int] = {Op.Load: 0, Op.Store: 1, Op.CooperativeMatrixLoad: 2, Op.CooperativeMatrixStore: 3}
 _UNFOLLOWED = {Op.CopyMemory: 1, 5359: 3, 5360: 1, 5367: 3, 5368: 1}  # with the pointer's place; NVIDIA's own matrices
 _SUBGROUP_ID, _LANE, _SUBGROUPS = 40, 41, 61  # two built-ins, and their capability
-_WORKGROUP_SCOPE, _RELEASES, _BUFFER_MEMORY = 2, 0x1C, 0x40
+_WORKGROUP_SCOPE, _SUBGROUP_SCOPE, _RELEASES, _BUFFER_MEMORY = 2, 3, 0x1C, 0x40
 _UNROLL, _DONT_UNROLL = 1, 2
 
 
@@ -138,10 +137,15 @@ class _Rewriter:
 
     def _barrier(self, writer: Writer, instruction: Instruction) -> None:
         scope, semantics = self._pointers.number(instruction[1]), self._pointers.number(instruction[-1])
-        if instruction[0] == Op.MemoryBarrier or (scope == _WORKGROUP_SCOPE and semantics & _BUFFER_MEMORY):
+        source, waits = self.editor.source, instruction[0] == Op.ControlBarrier
+        # blend.comp says why, on lavapipe, a fence has to stand for a subgroup's barrier.
+        stands_in = source and source.is_shipped and self._pipeline.device.software
+        if scope == _SUBGROUP_SCOPE and (waits or stands_in):
+            self._event(writer, "subgroup barrier")
+        elif not waits or semantics & _BUFFER_MEMORY:
             self._event(writer, "fence")
-        if instruction[0] == Op.ControlBarrier:
-            self._event(writer, "barrier" if scope == _WORKGROUP_SCOPE else "subgroup barrier")
+        if waits and scope == _WORKGROUP_SCOPE:
+            self._event(writer, "barrier")
 
     def _check_local_indices(self, writer: Writer, chain: Instruction) -> None:
         """A thread's own arrays and the constants need no log, but an index past their end is made 0 and reported."""
@@ -227,8 +231,7 @@ class _Rewriter:
         fields["padded"] = (
             is_vector and path.space == Space.PhysicalStorageBuffer and editor.member_name(block, 0) == "at"
         )
-        action = _ACTIONS[opcode]
-        self._site("atomic write" if opcode == Op.AtomicExchange else action, **fields)
+        self._site(_ACTIONS[opcode], swaps=opcode == Op.AtomicCompareExchange, **fields)
         return self.sites[-1]
 
     def _write_access(

@@ -29,6 +29,7 @@ class Site:
     rows: int = 1  # of a cooperative matrix, which repeats the runs at a stride
     lengths: tuple[int | None, ...] = ()  # what each of its indices must be under
     padded: bool = False  # whether it is a vector load that lib/core.glsl allows to reach past the end
+    swaps: bool = False  # whether it is a compare-and-swap
     cleared: bool = False  # whether it is in shared memory that starts as zeros
     in_library: bool = False  # whether it is in vkkit's shaders/lib, so that the caller's line says more
 

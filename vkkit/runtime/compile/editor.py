@@ -30,9 +30,9 @@ class Op(IntEnum):
     UConvert, SConvert, FConvert, ConvertPtrToU, ConvertUToPtr, Bitcast = 113, 114, 115, 117, 120, 124
     IAdd, ISub, IMul, SDiv, LogicalAnd, LogicalNot, Select, IEqual = 128, 130, 132, 135, 167, 168, 169, 170
     ULessThan, ULessThanEqual, ShiftRightLogical, ShiftLeftLogical, BitwiseOr = 176, 178, 194, 196, 197
-    ControlBarrier, MemoryBarrier, AtomicLoad, AtomicStore, AtomicExchange, AtomicIAdd = 224, 225, 227, 228, 229, 234
+    ControlBarrier, MemoryBarrier, AtomicLoad, AtomicStore, AtomicIAdd = 224, 225, 227, 228, 234
     Phi, LoopMerge, SelectionMerge, Label, Branch, BranchConditional = 245, 246, 247, 248, 249, 250
-    Return, ReturnValue, NoLine = 253, 254, 317
+    AtomicCompareExchange, Return, ReturnValue, NoLine = 230, 253, 254, 317
     TypeCooperativeMatrix, CooperativeMatrixLoad, CooperativeMatrixStore = 4456, 4457, 4458
 
 
@@ -64,6 +64,12 @@ _SECTIONS = [
     {71, 72, 73, 74, 75, 332, 5632, 5633},
 ]
 _SECTION_OF = {opcode: index for index, opcodes in enumerate(_SECTIONS) for opcode in opcodes}
+_CAPABILITIES: dict[tuple[int, ...], int] = {
+    (Op.TypeInt, 8): 39,
+    (Op.TypeInt, 16): 22,
+    (Op.TypeInt, 64): 11,
+    (Op.TypeFloat, 16): 9,
+}
 _VERSION_1_3, _VERSION_1_4 = 0x10300, 0x10400
 
 
@@ -100,7 +106,10 @@ class Editor:
             at = end
         self.void, self.bool = self.type(Op.TypeVoid), self.type(Op.TypeBool)
         self.uint, self.wide = self.type(Op.TypeInt, 32, 0), self.type(Op.TypeInt, 64, 0)
-        self.declare([Op.Capability, 11])  # Int64
+        # A shader may declare a narrow type only to load and store it, but what is added also passes it around.
+        for opcode, *operands in self.types.values():
+            if capability := _CAPABILITIES.get((opcode, *operands[:1])):
+                self.declare([Op.Capability, capability])
 
     def _read(self, instruction: Instruction) -> None:
         opcode, *operands = instruction
