@@ -1,5 +1,6 @@
 """Devices that we do not have: their profiles, their subgroup sizes and their lack of timestamps."""
 
+import matplotlib.text
 import numpy as np
 import pytest
 from helpers import profiled, run_python
@@ -109,6 +110,8 @@ def test_without_timestamps_the_host_s_clock_is_used_and_named(tmp_path):
     assert measured.median > 0
     for timed in outer, measured, sweep, vkkit.load_sweep(tmp_path / "s.jsonl"):
         assert "timed by the host's clock" in repr(timed)
+    for picture in outer.timeline(), sweep.heatmap("items"):
+        assert "host's clock" in "".join(text.get_text() for text in picture.findobj(matplotlib.text.Text))
     assert "host's clock" not in repr(vkkit.measure(vkkit.scan, np.ones(1000, np.uint32), samples=1))
 
 

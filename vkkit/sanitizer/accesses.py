@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from vkkit.sanitizer.instrument import BAD, CALLER_SHIFT, INDICES, SLOT_SHIFT, Instrumented
+from vkkit.sanitizer.instrument import Instrumented
+from vkkit.sanitizer.records import BAD, CALLER_SHIFT, INDICES, SLOT_SHIFT
 from vkkit.sanitizer.sites import Site
 
 

@@ -21,7 +21,8 @@ from vkkit.runtime.vulkan.pipeline import Pipeline
 from vkkit.sanitizer import findings
 from vkkit.sanitizer.accesses import Accesses, decoded
 from vkkit.sanitizer.findings import Finding
-from vkkit.sanitizer.instrument import Instrumented, address_offsets, instrument
+from vkkit.sanitizer.instrument import Instrumented, instrument
+from vkkit.sanitizer.records import address_offsets
 
 MAX_ACCESSES = 1 << 23  # in one dispatch
 _SAMPLE = 1 << 16  # accesses of a dispatch that are kept for its picture

@@ -10,13 +10,18 @@ CHAINS = (Op.AccessChain, Op.InBoundsAccessChain, Op.PtrAccessChain)
 Runs = tuple[tuple[int, int], ...]  # the offset and size of each stretch of bytes
 
 
-class Step(NamedTuple):
-    """An index into an array, or one into a vector or a matrix that is not a constant. It is `chain[position]`."""
+@dataclass
+class Step:
+    """An index into an array, or one into a vector or a matrix that is not a constant."""
 
     chain: Instruction
     position: int
     stride: int
     length: int | None  # None if the shader does not know it
+
+    @property
+    def index(self) -> int:
+        return self.chain[self.position]
 
 
 class Placed(NamedTuple):
@@ -127,7 +132,7 @@ class Pointers:
     def is_buffer(self, path: Path) -> bool:
         """Before SPIR-V 1.3, a storage buffer was a uniform one with a decoration."""
         if path.space == Space.Uniform:
-            return Mark.BufferBlock in self._editor.marks[self._editor.types[self._editor.type_of(path.root)][2]]
+            return Mark.BufferBlock in self._editor.marks[self._editor.pointee(path.root)]
         return path.space in (Space.StorageBuffer, Space.PhysicalStorageBuffer)
 
     def base(self, pointer: int) -> int:

@@ -58,9 +58,10 @@ def literal(text: object) -> str:
     return str(text).replace("$", r"\$")
 
 
-def timed_on(name: str, software: bool) -> str:
-    """The line that goes on every picture of timings."""
-    return literal(f"{name} (a software device: these times say nothing about a GPU)" if software else name)
+def timed_on(name: str, timed: Any) -> str:
+    """The line that goes on every picture of timings. `timed` is the device, a sweep or a comparison."""
+    label = f"{name} (a software device: these times say nothing about a GPU)" if timed.software else name
+    return literal(f"{label}\nTimed by the host's clock" if timed.host_timed else label)
 
 
 def png(picture: matplotlib.figure.Figure | np.ndarray) -> bytes:

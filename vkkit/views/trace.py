@@ -33,7 +33,7 @@ def _draw(axes: Axes, trace: Trace, current: int | None = None) -> None:
         axes.text(1, row, total, transform=axes.get_yaxis_transform(), va="center", size=8)
     axes.set_yticks(range(len(rows)), map(literal, rows), size=8.5)
     axes.set(xlabel=f"device time, {unit}", ylim=(len(rows) - 0.5, -0.5), xlim=(0, now or 1))
-    where = timed_on(trace.device.name, trace.device.software) if trace.device else ""
+    where = timed_on(trace.device.name, trace.device) if trace.device else ""
     axes.set_title(f"{len(trace.steps)} steps in {duration(trace.time)}\n{where}", size=9, wrap=True)
 
 

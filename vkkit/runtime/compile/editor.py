@@ -149,6 +149,10 @@ class Editor:
     def type_of(self, value: int) -> int:
         return self.values[value][1]
 
+    def pointee(self, pointer: int) -> int:
+        """The type that a value points at."""
+        return self.types[self.type_of(pointer)][2]
+
     def type(self, opcode: Op, *operands: int, fresh: bool = False) -> int:
         """One that is to have decorations of its own must be `fresh`."""
         if not fresh and (opcode, *operands) in self._known:
@@ -253,7 +257,7 @@ class Writer:
         return self.op(opcode, self.editor.bool, *operands)
 
     def load(self, variable: int) -> int:
-        return self.op(Op.Load, self.editor.types[self.editor.type_of(variable)][2], variable)
+        return self.op(Op.Load, self.editor.pointee(variable), variable)
 
     def converted(self, value: int, type_: int, signed: bool = False) -> int:
         """An integer as one of another width or sign. A pointer gives its address."""

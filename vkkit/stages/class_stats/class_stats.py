@@ -30,10 +30,8 @@ from vkkit.stages.class_stats.reference import (
     class_outliers_reference,
     class_stats_reference,
 )
-from vkkit.stages.class_stats.results import ClassStats, Outliers, class_names
+from vkkit.stages.class_stats.results import ClassStats, Outliers
 from vkkit.stages.scans.scan import reduce
-
-__all__ = ["ClassStats", "Outliers", "class_names", "class_outliers", "class_stats"]
 
 MAX_CLASSES = 1 << 26
 _GROUP_ROWS = 65535  # a workgroup counts in 16 bits

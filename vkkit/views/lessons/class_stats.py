@@ -12,7 +12,8 @@ from vkkit.runtime.execute import selection
 from vkkit.runtime.execute.recording import record
 from vkkit.runtime.operators import array
 from vkkit.stages.class_stats import columns
-from vkkit.stages.class_stats.class_stats import ClassStats, class_names, class_outliers
+from vkkit.stages.class_stats.class_stats import class_outliers
+from vkkit.stages.class_stats.results import ClassStats, class_names
 from vkkit.views import style
 from vkkit.views.panel import NARROW_INCHES, Panel, choice, slider
 

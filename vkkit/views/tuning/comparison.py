@@ -52,7 +52,7 @@ def scaling(comparison: Comparison, metric: str) -> Figure:
         axes.set_yscale("log")
         _label_plainly(axes, "{x:,g}")
     axes.set(xlabel="size", ylabel=label)
-    axes.set_title(f"Median and quartiles\n{timed_on(comparison.device, comparison.software)}", size=9.5)
+    axes.set_title(f"Median and quartiles\n{timed_on(comparison.device, comparison)}", size=9.5)
     picture.legend(loc="outside lower center", ncols=4, frameon=False, fontsize=9)
     return picture
 
@@ -73,7 +73,7 @@ def portability(sweeps: Sequence[Sweep]) -> Figure:
         middle, first, third = times / (winner.median or 1)
         shared = config_key(winner.config) in common
         best = config_text(winner.config) if shared else f"{config_text(winner.config)} (not in common)"
-        text = f"{timed_on(sweep.device, sweep.software)}\n{literal(f'{sweep.stage}({sweep.inputs}); best: {best}')}"
+        text = f"{timed_on(sweep.device, sweep)}\n{literal(f'{sweep.stage}({sweep.inputs}); best: {best}')}"
         (line,) = axes.plot(places, middle, "o-", markersize=3, linewidth=1, label=text)
         axes.fill_between(places, first, third, color=line.get_color(), alpha=0.25, linewidth=0)
         stars = [places[common.index(config_key(winner.config))]] if shared else []

@@ -172,7 +172,7 @@ def draw(axes: Axes, cells: Cells, metric: str) -> None:
     if not sweep.checked:
         notes.append("unchecked")
     lines = [literal(f"{sweep.stage}({sweep.inputs})"), literal("; ".join(notes))]
-    axes.set_title("\n".join(filter(None, [*lines, timed_on(sweep.device, sweep.software)])), size=9.5, wrap=True)
+    axes.set_title("\n".join(filter(None, [*lines, timed_on(sweep.device, sweep)])), size=9.5, wrap=True)
     if legend:
         names = sorted(legend, key=lambda name: ("best" not in name, name))
         handles = [legend[name] for name in names]
