@@ -4,9 +4,9 @@ import re
 
 import numpy as np
 import pytest
+from helpers import random_bits
 
 import vkkit
-from helpers import random_bits
 from vkkit import kit
 from vkkit.runtime.compile.source import SHADERS
 
@@ -64,7 +64,7 @@ def test_with_any_lanes_inactive(rng, device, metal, op, dtype, width):
 def test_only_the_library_passes_values_between_lanes():
     """Votes, ballots and barriers are the same everywhere, so any shader may use those."""
     anywhere = r"subgroup(All|Any|Elect|(Inverse)?Ballot\w*|\w*Barrier\w*)"
-    outside = [path for path in SHADERS.rglob("*.*") if path.parent.name not in ("lib", "class_stats")]
+    outside = [path for path in SHADERS.rglob("*.*") if path.parent.name != "lib"]
     assert len(outside) > 50
     for path in outside:
         calls = re.findall(r"\bsubgroup[A-Z]\w*", re.sub("//.*", "", path.read_text("utf-8")))
