@@ -98,7 +98,7 @@ def test_a_profile_s_timings_are_labelled_and_never_reach_the_real_device(monkey
 
 
 def test_without_timestamps_the_host_s_clock_is_used_and_named(tmp_path):
-    with profiled("apple-m1"):
+    with profiled("minimum"):
         x = vkkit.array(np.ones(1000, np.uint32))
         with vkkit.trace(buffers=True) as outer, vkkit.trace() as inner:
             vkkit.scan(vkkit.scan(x))

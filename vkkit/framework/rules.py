@@ -20,7 +20,8 @@ def _read(file: str | Path) -> list[dict[str, Any]]:
 @functools.lru_cache(1024)
 def matching(file: str | Path, stage: str, device: Device, facts: tuple[tuple[str, int], ...]) -> list[Config]:
     """The configs of the rules whose conditions all hold, weakest first. Do not change the result."""
-    known = {"shared_bytes": device.limits["maxComputeSharedMemorySize"], **dict(facts)}
+    known = {"shared_bytes": device.limits["maxComputeSharedMemorySize"], "subgroup_size": device.subgroup_size}
+    known |= dict(facts)
     return [
         rule["config"]
         for rule in _read(file)

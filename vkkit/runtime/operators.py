@@ -102,7 +102,8 @@ def whole(x: Array) -> Array:
 
 def copy_in_shader(source: Array, target: Array) -> None:
     source, target = (as_words(one, np.dtype(np.uint32)) for one in (source, target))
-    shader("runtime/copy")(source=source, target=target, words=source.capacity, threads=(source.capacity + 3) // 4)
+    words, config = source.capacity, {"local_size": min(512, source.device.limits["maxComputeWorkGroupInvocations"])}
+    shader("runtime/copy")(source=source, target=target, words=words, threads=(words + 3) // 4, config=config)
 
 
 def _ends_inside_a_word(x: Array) -> bool:

@@ -61,7 +61,6 @@ def _prepare(arguments: dict[str, Any]) -> None:
     check=check_raster,
     prepare=_prepare,
     rules="rasterize",
-    facts=lambda arguments: {"subgroup_size": arguments["positions"].device.subgroup_size},
     planned=True,
 )
 def rasterize(

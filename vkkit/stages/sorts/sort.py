@@ -102,7 +102,6 @@ SORT_OPTIONS: dict[str, Any] = {
     "rtol": 0,
     "atol": 0,
     "rules": "sort",
-    "facts": lambda arguments: {"subgroup_size": arguments["keys"].device.subgroup_size},
     "planned": True,
 }
 

@@ -195,7 +195,6 @@ def _large_tiles(_device: Any, arguments: Any) -> Config:
     prepare=_prepare,
     prefer=_large_tiles,
     rules="render_splats",
-    facts=lambda arguments: {"subgroup_size": arguments["background"].device.subgroup_size},
     planned=True,
 )
 def render_splats(
