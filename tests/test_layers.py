@@ -17,7 +17,7 @@ ROOT = Path(__file__).parents[1]
 LAYERS = [
     *("version", "errors", "pictures", "runtime.caches", "runtime.watch"),
     *("runtime.compile", "runtime.vulkan", "runtime.execute", "runtime", "runtime.interop", "runtime.operators"),
-    *("framework", "kit", "scene", "stages", "sanitizer", "tuning", "views"),
+    *("runtime.image", "framework", "kit", "scene", "stages", "sanitizer", "tuning", "views"),
 ]
 UPWARD = ("runtime.array", "runtime.operators")  # the other way up, to the views, is the table in pictures.py
 ONLY_IN = {"vulkan": "runtime.vulkan", "matplotlib": "views", "ipywidgets": "views", "anywidget": "views"}

@@ -12,6 +12,7 @@ from .runtime.execute.recording import record as record
 from .runtime.execute.selection import device as device
 from .runtime.execute.selection import devices as devices
 from .runtime.execute.trace import trace as trace
+from .runtime.image import image as image
 from .runtime.kernel import kernel as kernel
 from .runtime.operators import array as array
 from .runtime.operators import empty as empty

@@ -1,20 +1,16 @@
 """Shaders that arrive compiled, and the ways in which other projects declare their arguments."""
 
-import os
 import struct
 import subprocess
-import sys
-from pathlib import Path
 
 import numpy as np
 import pytest
+from compiling import PATH, glslc, hlsl, run, stripped
 
 import vkkit
 from vkkit.runtime import kernel as kernel_module
 from vkkit.runtime.compile import tools
 
-BIN = Path(sys.executable).parent
-PATH = f"{BIN}{os.pathsep}{os.environ['PATH']}"
 RAMP = np.arange(100, dtype=np.float32)
 
 SCALE = """#version 450
@@ -32,25 +28,6 @@ void main() {
     if (i < n) dst[i] = tile[gl_WorkGroupSize.x - 1 - gl_LocalInvocationID.x] * gain + offset;
 }
 """
-
-
-def run(program, data, *options):
-    data = data.encode() if isinstance(data, str) else data
-    done = subprocess.run([program, *options, "-", "-o", "-"], input=data, capture_output=True, env={"PATH": PATH})
-    assert done.returncode == 0, done.stderr
-    return done.stdout
-
-
-def glslc(text, *options, stage="compute"):
-    return run("glslc", text, f"-fshader-stage={stage}", *options)
-
-
-def hlsl(text, *options):
-    return glslc(text, "-xhlsl", "-fauto-bind-uniforms", *options)
-
-
-def stripped(code):
-    return run("spirv-opt", code, "--strip-debug")
 
 
 @pytest.fixture(scope="module")
@@ -395,3 +372,15 @@ def test_a_buffer_and_a_push_constant_of_one_name():
 def test_an_array_of_descriptors_is_refused():
     with pytest.raises(vkkit.UnsupportedError, match="'all' is an array of descriptors"):
         vkkit.kernel("layout(binding = 0) buffer X { int x; } all[2]; void main() { all[1].x = 1; }")
+
+
+def test_a_cooperative_matrix_of_a_shape_that_the_device_lacks(device):
+    if "cooperativeMatrix" not in device.features:
+        pytest.skip("the device has no cooperative matrices")
+    with pytest.raises(vkkit.UnsupportedError, match="cooperative matrix of 3 by 5"):
+        vkkit.kernel("""#extension GL_KHR_cooperative_matrix : require
+            #extension GL_KHR_memory_scope_semantics : require
+            layout(local_size_x = 64) in; layout(binding = 0) buffer X { float x[]; };
+            void main() {
+                coopMatStore(coopmat<float, gl_ScopeSubgroup, 3, 5, gl_MatrixUseAccumulator>(1), x, 0, 5, 0);
+            }""")

@@ -10,6 +10,7 @@ from vkkit.errors import UnsupportedError
 from vkkit.framework import trees
 from vkkit.runtime.array import Array
 from vkkit.runtime.execute import selection
+from vkkit.runtime.image import Image
 from vkkit.runtime.operators import array, asarray, stacked
 
 MAX_LENGTH = 1 << 31  # shaders index with 32 bits, and round a length up to whole tiles
@@ -26,15 +27,20 @@ def uploads(*names: str) -> Prepare:
 
     def prepare(arguments: dict[str, Any]) -> None:
         for name in names or arguments:
-            arguments[name] = asarray(arguments[name]) if names else _uploaded(arguments[name])
+            arguments[name] = asarray(_as_rows(arguments[name])) if names else _uploaded(arguments[name])
 
     return prepare
+
+
+def _as_rows(value: Any) -> Any:
+    """An image that is given for an array stays on the device."""
+    return value.array() if isinstance(value, Image) else value
 
 
 def _uploaded(value: Any) -> Any:
     if isinstance(value, list) and _is_several(value):
         return [_uploaded(one) for one in value]
-    looks_like_array = hasattr(value, "__array__") and not isinstance(value, np.generic)
+    looks_like_array = hasattr(value, "__array__") and not isinstance(value, np.generic | Image)
     return asarray(value) if looks_like_array or isinstance(value, list | range) else value
 
 
@@ -42,7 +48,7 @@ def _is_several(values: list[Any]) -> bool:
     """Numbers are one array, and so are host rows of one shape."""
     if trees.parts(values) is None:
         return False
-    if trees.leaves(values, Array):
+    if trees.leaves(values, trees.ON_DEVICE):
         return True
     try:
         return np.asarray(values).dtype.hasobject
@@ -96,7 +102,7 @@ def flat(x: Array, what: str) -> Array:
 
 def float32_input(data: Any, what: str, keep: tuple[type, ...] = ()) -> Array:
     """Host data becomes float32, unless its type is one to `keep`. An Array must be such already."""
-    if isinstance(data := stacked(data), Array):
+    if isinstance(data := stacked(_as_rows(data)), Array):
         if data.dtype not in (np.float32, *keep):
             raise TypeError(f"{what} is {data.dtype} on the device, but must be float32. Upload it as that.")
         return data

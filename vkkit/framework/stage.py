@@ -99,7 +99,7 @@ class Stage(Generic[Result]):
         return call
 
     def device(self, call: BoundArguments) -> Device:
-        return _device_of(trees.leaves(call.arguments, Array))
+        return _device_of(trees.leaves(call.arguments))
 
     def problem(self, call: BoundArguments) -> tuned.Problem:
         """What a config that was tuned for this call is stored under."""
@@ -107,8 +107,8 @@ class Stage(Generic[Result]):
 
     def _problem(self, leaves: list[Any]) -> tuned.Problem:
         # What a built-in stage leaves on the host, such as the edges of bins, is a setting and not its input.
-        arrays = [one for one in leaves if isinstance(one, Array if self._built_in else (Array, np.ndarray))]
-        size = max((math.prod(one.full_shape) if isinstance(one, Array) else one.size for one in arrays), default=0)
+        arrays = [one for one in leaves if isinstance(one, Array if self._built_in else trees.ARRAYS)]
+        size = max((math.prod(one.full_shape if isinstance(one, Array) else one.shape) for one in arrays), default=0)
         dtypes = tuple(_dtype_name(one.dtype) for one in arrays)
         return tuned.Problem(_device_of(leaves).name, self.key, dtypes, max(size.bit_length() - 1, 0))
 
@@ -156,7 +156,7 @@ class Stage(Generic[Result]):
         return self._issue(self.bind(*args, **kwargs), config, inherited)
 
     def _issue(self, call: BoundArguments, config: Mapping[str, Any] | None, inherited: Config | None) -> Result:
-        now, arrays = context.current(), trees.leaves(call.arguments, Array)
+        now, arrays = context.current(), trees.leaves(call.arguments, trees.ON_DEVICE)
         whole = self.resolve(call, config, inherited)
         own = {key: value for key, value in whole.items() if "." not in key}
         dotted = Dotted({key: value for key, value in whole.items() if "." in key})
@@ -175,7 +175,7 @@ class Stage(Generic[Result]):
 
     def expected(self, call: BoundArguments) -> tuple[Any, dict[str, Any]]:
         """What the reference gives, and the arguments as it saw them. Call it before the stage can change them."""
-        copies = {name: trees.map_leaves(_host_copy, one, Array | np.ndarray) for name, one in call.arguments.items()}
+        copies = {name: trees.map_leaves(_host_copy, one, trees.ARRAYS) for name, one in call.arguments.items()}
         host = BoundArguments(self._signature, copies)
         return (self.reference(*host.args, **host.kwargs) if self.reference else None), copies
 
@@ -198,11 +198,11 @@ _dtype_name = functools.cache(str)  # NumPy takes microseconds to name a type
 
 
 def _device_of(leaves: list[Any]) -> Device:
-    return selection.device_of([one.device for one in leaves if isinstance(one, Array)])
+    return selection.device_of([one.device for one in leaves if isinstance(one, trees.ON_DEVICE)])
 
 
-def _host_copy(array: Array | np.ndarray) -> np.ndarray:
-    return array.numpy() if isinstance(array, Array) else array.copy()
+def _host_copy(array: Any) -> np.ndarray:
+    return array.copy() if isinstance(array, np.ndarray) else array.numpy()
 
 
 def stage(

@@ -13,7 +13,10 @@ from typing import Any
 import numpy as np
 
 from vkkit.runtime.array import Array
+from vkkit.runtime.image import Image
 
+ON_DEVICE = Array, Image
+ARRAYS = Array, Image, np.ndarray
 Structure = tuple[type, Any, tuple[Any, ...]] | None  # a container's type, names and children; None for a leaf
 
 
@@ -29,7 +32,7 @@ _container: Callable[[type], Any] = functools.lru_cache(1024)(_find_container)
 
 def _is_data(values: Collection[Any]) -> bool:
     kinds = set(map(type, values))
-    if any(issubclass(kind, Array | np.ndarray) or _container(kind) in (dict, object) for kind in kinds):
+    if any(issubclass(kind, ARRAYS) or _container(kind) in (dict, object) for kind in kinds):
         return False
     return not any(map(_container, kinds)) or all(_is_data(one) for one in values if _container(type(one)))
 
@@ -102,12 +105,12 @@ def leaves(tree: Any, kind: Any = object) -> list[Any]:
     return [leaf for leaf in flatten(tree)[0] if isinstance(leaf, kind)]
 
 
-def map_leaves(function: Callable[[Any], Any], tree: Any, kind: Any = Array) -> Any:
+def map_leaves(function: Callable[[Any], Any], tree: Any, kind: Any = ON_DEVICE) -> Any:
     """The tree with `function` applied to each leaf of that `kind`. A branch that has none is kept as it is."""
     found, structure = flatten(tree, is_leaf=lambda branch: not leaves(branch, kind))
     return rebuild(structure, [function(leaf) if isinstance(leaf, kind) else leaf for leaf in found])
 
 
 def to_host(tree: Any) -> Any:
-    """The same tree, with NumPy arrays in place of Arrays."""
-    return map_leaves(Array.numpy, tree)
+    """The same tree, with NumPy arrays in place of Arrays and images."""
+    return map_leaves(lambda leaf: leaf.numpy(), tree)

@@ -15,9 +15,11 @@ from vkkit.runtime.compile.spirv import Binding, Type
 from vkkit.runtime.execute.commands import Pointers
 from vkkit.runtime.naming import Naming
 from vkkit.runtime.vulkan.device import Device
+from vkkit.runtime.vulkan.formats import SPIRV_NAMES
 from vkkit.runtime.vulkan.image import Image
 
 _RANGES = {"buffer": "maxStorageBufferRange", "uniform": "maxUniformBufferRange"}
+_NUMBERS = {"f": "floats", "i": "signed integers", "u": "unsigned integers"}
 _FLOAT32_MAX = float(np.finfo(np.float32).max)
 
 
@@ -114,11 +116,31 @@ class _Image:
     """What an image must be like to stand for a binding."""
 
     def __init__(self, kernel: str, binding: Binding) -> None:
-        self._what = f"{kernel}: '{binding.name}'"
+        self._what, self._wanted = f"{kernel}: '{binding.name}'", binding.image
+        self._stores = binding.kind == "image"
 
     def checked(self, value: Any) -> Image:
+        what, wanted = self._what, self._wanted
         if not isinstance(value, Image):
-            raise TypeError(f"{self._what} is an image; got {type(value).__name__}.")
+            raise TypeError(f"{what} needs a vkkit.image(...), not {type(value).__name__}.")
+        if wanted is None:  # a sampler, which takes only the image's filter and wrap
+            return value
+        if value.dimensions != wanted.dimensions:
+            shape = "[D, H, W, C]" if wanted.dimensions == 3 else "[H, W] or [H, W, C]"
+            raise TypeError(f"{what} is a {wanted.dimensions}-D image in the shader, so {shape}; got {value!r}.")
+        if self._stores and wanted.format and (format := SPIRV_NAMES.get(wanted.format)) != value.format:
+            raise TypeError(
+                f"{what} is {format} in the shader, but the image is {value.format}. Pass format='{format}'."
+            )
+        if value.texel.numbers != wanted.numbers:
+            holds, gives = _NUMBERS[wanted.numbers], _NUMBERS[value.texel.numbers]
+            raise TypeError(
+                f"{what} holds {holds} in the shader, but {value.format} gives {gives}. Choose another format."
+            )
+        if self._stores and "STORAGE" not in value.usage:
+            raise UnsupportedError(
+                f"{what} is a storage image, and {value.device.name} can only sample {value.format}."
+            )
         return value
 
 

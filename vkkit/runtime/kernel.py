@@ -30,6 +30,7 @@ from vkkit.runtime.vulkan.pipeline import EmptyArrayError, Pipeline
 
 Config = Mapping[Any, Any]
 Size = int | Sequence[int] | Array
+_ON_DEVICE = Array, Image
 _MAX_PIPELINES = 512  # that a kernel keeps
 
 
@@ -193,7 +194,7 @@ def _by_name(kernel: str, config: Config | None) -> dict[str, Any]:
 def _device_of(*values: Any) -> Device:
     device = None
     for value in values:
-        if type(value) in (Array, Image) and (own := value.storage.device) is not device:
+        if isinstance(value, _ON_DEVICE) and (own := value.storage.device) is not device:
             device = selection.device_of([device, own]) if device else own
     return device or selection.device()
 

@@ -18,9 +18,10 @@ from vkkit.framework.stage import Stage
 from vkkit.runtime.array import Array
 from vkkit.runtime.execute.commands import Command, Dispatch, Draw, Fill, Reset
 from vkkit.runtime.execute.program import unnested, written_by
+from vkkit.runtime.image import Image
 from vkkit.runtime.kernel import Kernel
 from vkkit.runtime.vulkan.device import Device
-from vkkit.runtime.vulkan.image import Image
+from vkkit.runtime.vulkan.image import Image as BareImage
 from vkkit.runtime.vulkan.memory import Storage
 
 _PACKAGE = Path(__file__).parents[1]
@@ -48,11 +49,13 @@ class _Hasher:
             self.text(value)
         elif isinstance(value, Array):
             self.value(value.numpy())
+        elif isinstance(value, Image):
+            self.value((value.format, *value.sampling, value.numpy()))
         elif isinstance(value, np.ndarray) and not value.dtype.hasobject:
             self.text(value.dtype, value.shape)
             self.sha.update(np.ascontiguousarray(value).reshape(-1).view(np.uint8).data)
-        elif isinstance(value, Device | Image | Kernel):
-            self.text(repr(value) if isinstance(value, Image) else value.name)
+        elif isinstance(value, Device | BareImage | Kernel):
+            self.text(repr(value) if isinstance(value, BareImage) else value.name)
         elif isinstance(value, FunctionType | MethodType | functools.partial | Stage | type | ModuleType):
             self.code(value)
         elif isinstance(value, tuple) or self._first_sight(value):
@@ -186,12 +189,14 @@ class WorkHash:
         varying -= {one.target.storage for one in commands if isinstance(one, Reset) and not one.zeroed}
         numbers = {storage: number for number, storage in enumerate(inputs)}
 
-        def named(array: Array) -> tuple[int, int]:
-            return numbers.setdefault(array.storage, len(numbers)), array.nbytes
+        def named(array: Array | Image) -> tuple[Any, ...]:
+            how = (array.shape, array.format, *array.sampling) if isinstance(array, Image) else ()
+            return numbers.setdefault(array.storage, len(numbers)), array.nbytes, *how
 
         parts: list[Any] = []
         for command in commands:
-            arrays = [one for one in (*command.reads.values(), *command.writes.values()) if isinstance(one, Array)]
+            used = (*command.reads.values(), *command.writes.values())
+            arrays = [one for one in used if isinstance(one, trees.ON_DEVICE)]
             parts += [type(command).__name__, [*map(named, arrays)]]
             parts += [self._table(array) for array in arrays if array.storage not in varying]
             if isinstance(command, Fill):
@@ -201,9 +206,9 @@ class WorkHash:
                 parts += [command.name, command.pipeline.fingerprint, command.constants.replace(none, b"")]
             if isinstance(command, Dispatch) and isinstance(command.groups, tuple):
                 parts.append(command.groups)
-        return digest(parts, [*map(named, trees.leaves(output, Array))])
+        return digest(parts, [*map(named, trees.leaves(output, trees.ON_DEVICE))])
 
-    def _table(self, array: Array) -> str:
+    def _table(self, array: Array | Image) -> str:
         if array.storage not in self._tables:
-            self._tables[array.storage] = digest(array.with_count(None))
+            self._tables[array.storage] = digest(array if isinstance(array, Image) else array.with_count(None))
         return self._tables[array.storage]

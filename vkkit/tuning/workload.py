@@ -16,8 +16,9 @@ from vkkit.framework import checking, trees
 from vkkit.framework.stage import Stage
 from vkkit.runtime.array import Array, as_bytes
 from vkkit.runtime.execute import context, poison, stream, transfer
-from vkkit.runtime.execute.commands import Command, Copy, Fill, Reset
+from vkkit.runtime.execute.commands import Command, Copy, Reset
 from vkkit.runtime.execute.program import Program, expanded, start_untraced, unnested, written_by
+from vkkit.runtime.image import Image
 from vkkit.runtime.operators import whole
 from vkkit.runtime.vulkan.memory import Storage
 from vkkit.sanitizer.findings import Finding
@@ -26,7 +27,6 @@ from vkkit.tuning import identity
 from vkkit.tuning.results import Result
 from vkkit.tuning.timing import Timer
 
-_ARRAYS = (Array, np.ndarray)
 _WORTH_REMEMBERING = 1 << 20  # bytes of output past which matching a checked one beats checking afresh
 
 
@@ -43,13 +43,13 @@ def _same_bits(a: Any, b: Any) -> bool:
 
 def _leading(value: Any) -> list[Any]:
     """The arrays that tell an argument's size. A scene, or any other record of arrays, goes by its first."""
-    arrays = trees.leaves(value, _ARRAYS)
+    arrays = trees.leaves(value, trees.ARRAYS)
     return arrays[:1] if hasattr(value, "_fields") or dataclasses.is_dataclass(value) else arrays
 
 
 def _describe(value: Any) -> str:
-    if isinstance(value, _ARRAYS):
-        return f"{value.dtype}{list(value.shape)}"
+    if isinstance(value, trees.ARRAYS):
+        return f"{value.format if isinstance(value, Image) else value.dtype}{list(value.shape)}"
     if not trees.parts(value):
         return repr(value) if isinstance(value, int | float | str | np.generic | None) else type(value).__name__
     if hasattr(value, "_fields") or dataclasses.is_dataclass(value):
@@ -59,7 +59,7 @@ def _describe(value: Any) -> str:
 
 def _bytes(tree: Any) -> int:
     """NumPy arrays count too: a kernel uploads them itself."""
-    return sum(int(array.size) * array.dtype.itemsize for array in trees.leaves(tree, _ARRAYS))
+    return sum(int(array.size) * array.dtype.itemsize for array in trees.leaves(tree, trees.ARRAYS))
 
 
 def _items(array: Any) -> int:
@@ -89,8 +89,9 @@ class Workload:
         self.device = stage.device(self.call)
         self._arrays = trees.leaves(self.call.arguments, Array)
         counts = [array.device_count for array in self._arrays if array.device_count is not None]
-        self.inputs = {array.storage: whole(array) for array in (*self._arrays, *counts)}
-        self._contents = [array.numpy() for array in self.inputs.values()]
+        self.inputs: dict[Storage, Any] = {array.storage: whole(array) for array in (*self._arrays, *counts)}
+        self._contents = {storage: array.numpy() for storage, array in self.inputs.items()}
+        self.inputs |= {image.storage: image for image in trees.leaves(self.call.arguments, Image)}
         self._accepted: Any = None
         self.work_hash = identity.WorkHash() if hashing else lambda commands, inputs, output: ""
         self.input_bytes = _bytes(self.call.arguments)
@@ -117,7 +118,7 @@ class Workload:
             elif parameter.kind is parameter.VAR_KEYWORD:
                 parts += [f"{key}={_describe(part)}" for key, part in value.items()]
             elif value is not parameter.default:
-                parts.append(_describe(value) if isinstance(value, Array) else f"{name}={_describe(value)}")
+                parts.append(_describe(value) if isinstance(value, trees.ON_DEVICE) else f"{name}={_describe(value)}")
         return ", ".join(parts)
 
     def input_hash(self) -> str:
@@ -130,8 +131,8 @@ class Workload:
 
     def repair(self) -> None:
         """A shader that wrote out of bounds may have hit the inputs."""
-        for array, contents in zip(self.inputs.values(), self._contents, strict=True):
-            transfer.upload(as_bytes(contents), array.storage)
+        for storage, contents in self._contents.items():
+            transfer.upload(as_bytes(contents), storage)
 
 
 class Candidate:
@@ -181,7 +182,7 @@ class Candidate:
         copies: dict[Any, Any] = {storage: array.copy() for storage, array in workload.inputs.items()}
         self._restores = {copies[one].storage: Copy(array, copies[one]) for one, array in workload.inputs.items()}
         private = {
-            name: trees.map_leaves(lambda array: deepcopy(array, copies), value, _ARRAYS)
+            name: trees.map_leaves(lambda array: deepcopy(array, copies), value, trees.ARRAYS)
             for name, value in given.arguments.items()
         }
         collector = context.Collector(readbacks=True)
@@ -192,7 +193,7 @@ class Candidate:
 
     def _trivial(self, output: Any) -> bool:
         """Whether no work was needed: an array is empty, or the inputs are the answer."""
-        outputs = trees.leaves(output, Array)
+        outputs = trees.leaves(output, trees.ON_DEVICE)
         if not all(array.nbytes for array in (*outputs, *self._workload.inputs.values())):
             return True
         return bool(outputs) and all(array.storage in self._restores for array in outputs)
@@ -203,8 +204,8 @@ class Candidate:
         # An output that the stage keeps between calls would still hold the last candidate's answer.
         outputs = written_by(waiting) - written_by(done) - self._restores.keys()
         outputs -= {one.target.storage for one in done if isinstance(one, Reset)}
-        stale = [Fill(array, poison.POISON) for array in trees.leaves(output, Array) if array.storage in outputs]
-        Program(self._workload.device, [*stale, *waiting]).run()
+        stale = [array for array in trees.leaves(output, trees.ON_DEVICE) if array.storage in outputs]
+        Program(self._workload.device, [*(one for array in stale for one in poison.poisoning(array)), *waiting]).run()
         for command in unnested(collector.commands):  # by now, scratch has grown to the size that it needs
             if isinstance(command, Reset) and not command.zeroed:  # like an upload, it is not timed
                 for copy in expanded([command]):

@@ -28,7 +28,7 @@ def members_of(struct: Type, value: Any, what: str) -> list[Any]:
 
 def pack_into(data: bytearray, offset: int, type_: Type, value: Any, what: str) -> None:
     """Writes a number, vector, matrix, array or struct as the shader lays it out. Bytes are taken as they are."""
-    if hasattr(value, "storage") and hasattr(value, "device_count"):  # an Array, which NumPy would read back
+    if hasattr(value, "storage") and hasattr(value, "empty_like"):  # an Array or an image, which NumPy would read back
         raise TypeError(f"{what} is a push constant and takes a host value. To read an Array, declare a buffer.")
     if isinstance(value, bytes) and (type_.scalar is None or type_.shape or len(value) == type_.nbytes):
         if len(value) < type_.nbytes:

@@ -26,7 +26,7 @@ _SPEC_ID, _ROW_MAJOR, _ARRAY_STRIDE, _MATRIX_STRIDE, _NON_WRITABLE, _BINDING, _S
 _BUFFER_BLOCK, _BUILT_IN, _NON_READABLE = 3, 11, 25
 _OPAQUE, _UNIFORM, _WORKGROUP, _PUSH_CONSTANT, _STORAGE_BUFFER, _BLOCK = 0, 2, 4, 9, 12, 2
 _SHUFFLE, _EXTRACT, _LOCAL_SIZE, _LOCAL_SIZE_ID, _WORKGROUP_SIZE = 79, 81, 17, 38, 25
-_HLSL_AND_SLANG = 5, 11
+_COOPERATIVE_MATRIX, _HLSL_AND_SLANG = 4456, (5, 11)
 
 # Where an instruction can name a global variable: calls, loads, stores, copies, chains and choices.
 _POINTER_OPERANDS = {
@@ -170,6 +170,7 @@ class Module:
         self._definitions: dict[int, tuple[int, tuple[int, ...]]] = {}
         self.variables: list[tuple[int, int, int]] = []  # id, pointer type, storage class
         self._local_size: tuple[bool, tuple[int, ...]] = (False, (1, 1, 1))  # whether they are ids, and the three
+        self._matrices: list[tuple[int, ...]] = []
         self._transposed = False  # HLSL and Slang call a row what SPIR-V calls a column
         for opcode, operands in itertools.takewhile(lambda one: one[0] != _FUNCTION, self._instructions()):
             self._note(opcode, operands)
@@ -206,6 +207,8 @@ class Module:
             self._local_size = (opcode == _MODE_ID, operands[2:])
         elif opcode == _MODE:
             self.modes.append(operands[1:])
+        elif opcode == _COOPERATIVE_MATRIX:
+            self._matrices.append(operands[2:])
         elif opcode == _VARIABLE:
             self.variables.append((operands[1], operands[0], operands[2]))
         elif _BOOL <= opcode <= _POINTER:
@@ -256,6 +259,10 @@ class Module:
     def local_size(self, values: Mapping[int, Any]) -> tuple[int, ...]:
         by_id, sizes = self._local_size
         return tuple(self._length(size, values) for size in sizes) if by_id else sizes
+
+    def cooperative_matrices(self, values: Mapping[int, Any]) -> list[tuple[int, ...]]:
+        """The scope, rows, columns and use of each type of them."""
+        return [tuple(self._value(id_, values) for id_ in ids) for ids in self._matrices]
 
     def shortest_array(self, values: Mapping[int, Any]) -> int:
         lengths = {operands[1] for opcode, operands in self._definitions.values() if opcode == _ARRAY}

@@ -54,6 +54,8 @@ class Update(Command):
 
 
 class Copy(Command):
+    """Either side may be a whole image. In an array, its texels lie row by row."""
+
     name = "copy"
 
     def __init__(self, source: Memory, target: Memory) -> None:

@@ -128,6 +128,8 @@ def _update(command: Update) -> list[Call]:
 
 
 def _copy(command: Copy) -> list[Call]:
+    if isinstance(command.source, Image) or isinstance(command.target, Image):
+        return _copy_texels(command.source, command.target)
     (source, start), (target, to), size = _place(command.source), _place(command.target), command.source.nbytes
     return [(lib.vkCmdCopyBuffer, (source, target, 1, [(start, to, size)]), False)] if size else []
 
@@ -189,15 +191,22 @@ def _draw(command: Draw) -> list[Call]:
     ]
 
 
+def _copy_texels(source: Any, target: Any) -> list[Call]:
+    """From an image, to one, or both."""
+    image, general = source if isinstance(source, Image) else target, lib.VK_IMAGE_LAYOUT_GENERAL
+    layers = {"aspectMask": image.aspect, "layerCount": 1}
+    if isinstance(source, Image) and isinstance(target, Image):
+        region = vk.new("VkImageCopy", srcSubresource=layers, dstSubresource=layers, extent=image.extent)
+        return [(lib.vkCmdCopyImage, (source.handle, general, target.handle, general, 1, region), False)]
+    buffer, offset = _place(target if image is source else source)
+    region = vk.new("VkBufferImageCopy", bufferOffset=offset, imageSubresource=layers, imageExtent=image.extent)
+    if image is source:
+        return [(lib.vkCmdCopyImageToBuffer, (image.handle, general, buffer, 1, region), False)]
+    return [(lib.vkCmdCopyBufferToImage, (buffer, image.handle, general, 1, region), False)]
+
+
 def _copy_image(command: CopyImage) -> list[Call]:
-    image, (target, offset) = command.image, _place(command.target)
-    region = vk.new(
-        "VkBufferImageCopy",
-        bufferOffset=offset + command.start,
-        imageSubresource={"aspectMask": image.aspect, "layerCount": 1},
-        imageExtent=(image.width, image.height, 1),
-    )
-    return [(lib.vkCmdCopyImageToBuffer, (image.handle, lib.VK_IMAGE_LAYOUT_GENERAL, target, 1, region), False)]
+    return _copy_texels(command.image, Span(command.target.storage, command.image.nbytes, command.start))
 
 
 _ENCODERS: dict[type[Command], Callable[[Any], list[Call]]] = {

@@ -5,9 +5,10 @@ from typing import Any
 import numpy as np
 
 from vkkit.runtime.execute import context, transfer
-from vkkit.runtime.execute.commands import Copy, Fill, Span
+from vkkit.runtime.execute.commands import Command, Copy, Fill, Span
 from vkkit.runtime.execute.program import start_untraced
 from vkkit.runtime.vulkan.device import Device
+from vkkit.runtime.vulkan.image import Image
 from vkkit.runtime.vulkan.memory import ALIGNMENT, Storage
 
 POISON = 0x7FFD7FFD  # NaN as a float of any width, and huge as an integer
@@ -20,6 +21,14 @@ def holds_poison(values: np.ndarray) -> np.ndarray:
         return np.zeros(values.shape, bool)
     bits = f"u{values.itemsize}"
     return np.asarray(values.view(bits) == np.full(2, POISON, np.uint32).view(bits)[0])
+
+
+def poisoning(target: Any) -> list[Command]:
+    """What fills an array or an image with poison."""
+    if not isinstance(target, Image):
+        return [Fill(target, POISON)]
+    rows = Span(target.device.pool.allocate(target.nbytes), target.nbytes)  # clearing it would not keep a NaN's bits
+    return [Fill(rows, POISON), Copy(rows, target)]
 
 
 class Guards(context.Block):

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import math
-import re
 from collections.abc import Collection
 from dataclasses import dataclass, field
 from typing import Any
@@ -12,7 +10,7 @@ import numpy as np
 
 from vkkit import pictures
 from vkkit.runtime.execute import context, stream, transfer
-from vkkit.runtime.execute.commands import Barrier, Command, Copy, CopyImage, Dispatch, Fill, Span, Timestamp
+from vkkit.runtime.execute.commands import Barrier, Command, Copy, Dispatch, Fill, Span, Timestamp
 from vkkit.runtime.execute.poison import POISON
 from vkkit.runtime.execute.program import start_untraced
 from vkkit.runtime.vulkan.device import Device
@@ -35,17 +33,17 @@ class Step:
 
 
 class Texels:
-    """Room for a copy of a colour image, which reads back as [height, width, channel]."""
+    """Room for a copy of a colour image, which reads back in the image's shape."""
 
     def __init__(self, image: Image) -> None:
-        bits = re.findall(r"[RGBA](\d+)", image.format)
-        kind = {"SFLOAT": "float", "SINT": "int"}.get(image.format.partition("_")[2], "uint")
-        self.shape, self.dtype = (image.height, image.width, len(bits)), np.dtype(kind + bits[0])
-        self.nbytes = math.prod(self.shape) * self.dtype.itemsize
+        self.shape, self.dtype, self.nbytes = image.shape, image.dtype, image.nbytes
         self.storage = image.device.pool.allocate(self.nbytes)
 
     def numpy(self) -> np.ndarray:
         return transfer.download(Span(self.storage, self.nbytes)).view(self.dtype).reshape(self.shape)
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        return np.asarray(self.numpy(), dtype)
 
 
 class _Poisoner:
@@ -57,15 +55,11 @@ class _Poisoner:
         return storage
 
 
-def _snapshot(target: Any) -> Copy | CopyImage | None:
+def _snapshot(target: Any) -> Copy | None:
     """The command that keeps what a step wrote. There is none for a Span or a depth attachment."""
-    command: Copy | CopyImage
-    if hasattr(target, "empty_like"):  # an Array
-        command = Copy(target, target.empty_like())
-    elif isinstance(target, Image) and target.format.startswith("R"):
-        command = CopyImage(target, "target", Texels(target), 0)
-    else:
+    if not (target.has_color if isinstance(target, Image) else hasattr(target, "empty_like")):
         return None
+    command = Copy(target, Texels(target) if isinstance(target, Image) else target.empty_like())
     command.name = _SNAPSHOT
     return command
 
@@ -148,7 +142,7 @@ class Probe:
         for command in commands:
             if isinstance(command, Timestamp):
                 self._mine.append(False)
-            if isinstance(command, Barrier) or (isinstance(command, Copy | CopyImage) and command.name == _SNAPSHOT):
+            if isinstance(command, Barrier) or (isinstance(command, Copy) and command.name == _SNAPSHOT):
                 result.append(command)
                 continue
             step = Step(command.name, ".".join(command.stages))

@@ -8,7 +8,7 @@ from vkkit.runtime.compile.spirv import Binding
 from vkkit.runtime.vulkan import instance, vk
 from vkkit.runtime.vulkan.command_buffer import DESCRIPTOR_TYPES, Call, CommandBuffer
 from vkkit.runtime.vulkan.device import Device
-from vkkit.runtime.vulkan.image import Image, sampler
+from vkkit.runtime.vulkan.image import Image
 from vkkit.runtime.vulkan.vk import NULL, Handle, ffi, lib
 
 _COMPUTE, _BIND_POINT = lib.VK_SHADER_STAGE_COMPUTE_BIT, lib.VK_PIPELINE_BIND_POINT_COMPUTE
@@ -70,8 +70,8 @@ class Layout:
     def binding_call(self, resources: Sequence[Any]) -> Call:
         data = b""
         for one in resources:
-            if type(one) is Image:
-                data += _INFO.pack(vk.number(sampler(self._device)), vk.number(one.view), lib.VK_IMAGE_LAYOUT_GENERAL)
+            if isinstance(one, Image):
+                data += _INFO.pack(*one.descriptor)
             else:  # a range may not be empty; one byte holds no element
                 data += _INFO.pack(one.storage.block.buffer_number, one.storage.offset, one.nbytes or 1)
         if self._pushed:

@@ -123,8 +123,29 @@ class Pipeline:
             if needed > limit:
                 raise UnsupportedError(f"{self.name} needs {needed:,} {what}, but {device.name} allows {limit:,}.")
 
+    def _check_matrices(self) -> None:
+        """A driver may crash on a cooperative matrix of a shape that it does not offer."""
+        device = self.device
+        wanted = [
+            one[1:] for one in self.module.cooperative_matrices(self.values) if one[0] == lib.VK_SCOPE_SUBGROUP_KHR
+        ]
+        if not wanted:
+            return
+        query = instance.function("vkGetPhysicalDeviceCooperativeMatrixPropertiesKHR")
+        offered = vk.listed(query, "VkCooperativeMatrixPropertiesKHR", device.physical)
+        shapes = sorted({(one.MSize, one.NSize, one.KSize) for one in offered})
+        multiples = "cooperativeMatrixFlexibleDimensions" in device.features
+        for rows, columns, use in wanted:
+            tiles = [((m, k), (k, n), (m, n))[use] for m, n, k in shapes]  # of A, of B and of the accumulator
+            if (rows, columns) not in tiles and not (multiples and any(rows % r == columns % c == 0 for r, c in tiles)):
+                raise UnsupportedError(
+                    f"{self.name} has a cooperative matrix of {rows} by {columns}, but {device.name} multiplies "
+                    f"{'multiples of' if multiples else 'only'} these (M, N, K): {', '.join(map(str, shapes))}."
+                )
+
     def _create(self, module: Module, specialization: Handle, checked: bool) -> None:
         device, limits = self.device, self.device.limits
+        self._check_matrices()
         code = self._trimmed(module.code)
         shader = device.create(
             "ShaderModule", owner=self, codeSize=len(code), pCode=ffi.from_buffer("uint32_t[]", code)
