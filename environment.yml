@@ -10,3 +10,7 @@ dependencies:
   - shaderc
   - vulkan-validation-layers
   - mesa-lavapipe  # the built-in software device, so that no GPU is needed
+  # For tests/export/replay.c, which replays exported pipelines.
+  - c-compiler
+  - jansson
+  - libvulkan-headers

@@ -1,12 +1,14 @@
 """Record once, replay with new contents."""
 
 import functools
+import os
 from typing import Any
 
 from vkkit.errors import RecordingError
 from vkkit.runtime.execute import context, stream
 from vkkit.runtime.execute.commands import Command, Reset
 from vkkit.runtime.execute.program import Program, expanded, written_by
+from vkkit.runtime.vulkan.memory import Storage
 
 
 class Recording(context.Block):
@@ -19,6 +21,8 @@ class Recording(context.Block):
         self._collector: context.Collector | None = None
         self._state = "new"
         self.program: Program | None = None
+        self._made: list[Storage] = []  # by its block, and written by its commands
+        self._stages: tuple[str, ...] = ()  # that were running when it began
 
     def __repr__(self) -> str:
         return f"<Recording of {len(self.commands)} steps>"
@@ -33,7 +37,7 @@ class Recording(context.Block):
             raise RecordingError("A recording is made once. Call run() to replay it, or record() for a new one.")
         if outer.collector and outer.collector.files:
             raise RecordingError("A recording needs real arrays, so it cannot be part of a plan.")
-        self._state, self._collector = "open", context.Collector(stages=outer.stages)
+        self._state, self._stages, self._collector = "open", outer.stages, context.Collector(stages=outer.stages)
         return {"collector": self._collector}
 
     def closed(self, failed: bool) -> None:
@@ -44,6 +48,8 @@ class Recording(context.Block):
         if collector.device:
             stream.keep_initial_contents(collector)
             self.program = Program(collector.device, collector.commands)
+            written = written_by(collector.commands)
+            self._made = [storage for storage in collector.made if storage in written]
             self._issue(self.program, collector.commands)
 
     def run(self) -> None:
@@ -52,6 +58,25 @@ class Recording(context.Block):
             raise RecordingError("This recording's block did not finish, so there is nothing to run. Record it first.")
         if self.program:
             self._issue(self.program, self._replayed)
+
+    def export(self, folder: str | os.PathLike[str], /, **arrays: Any) -> None:
+        """Writes `*.spv`, `*.bin` and `manifest.json`, from which any Vulkan program can do what `run()` would.
+
+        Keywords name the inputs and outputs, as in `export("sort", keys=x, result=y)`. Each is an `Array` or an image,
+        or a container of them such as `Splats`. An earlier export in the folder is replaced; no other file is touched.
+        """
+        from vkkit.runtime.execute.export import files, manifest, work  # few programs export
+
+        if self._state != "finished":
+            raise RecordingError(
+                "This recording's block has not finished, so there is nothing to export. "
+                "Call export() after a block that raised no error."
+            )
+        stream.before_readback("export()", "Call it after the block.")
+        if self.program is None:
+            raise RecordingError("This recording holds no work to export. Call stages or kernels inside its block.")
+        with self.program.device.lock:
+            files.replace_export(folder, *manifest.describe(work.Work(self.program, self._made, self._stages, arrays)))
 
     @functools.cached_property
     def _replayed(self) -> list[Command]:
@@ -70,6 +95,8 @@ class Recording(context.Block):
                 raise RecordingError("A recording has real arrays, so it cannot be part of a plan.")
             for command in commands:
                 stream.collect(outer, program.device, command)
+            if outer.stages is not None:  # another recording, whose export must not take these for its inputs
+                outer.made += self._made
         else:
             program.run()
 
