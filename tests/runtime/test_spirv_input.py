@@ -10,6 +10,7 @@ from compiling import PATH, glslc, hlsl, run, stripped
 import vkkit
 from vkkit.runtime import kernel as kernel_module
 from vkkit.runtime.compile import tools
+from vkkit.runtime.vulkan import cooperative
 
 RAMP = np.arange(100, dtype=np.float32)
 
@@ -68,6 +69,19 @@ def test_stripped_arguments(code):
             kernel(arguments, threads=1)
     with pytest.raises(ValueError, match=r"no specialisation constant or macro '7'.* 0"):
         kernel.pipeline({7: 1})
+
+
+def test_a_stripped_shader_is_tuned_by_constant_id(code):
+    kernel = vkkit.kernel(stripped(code))
+
+    def scale(x, *, config):
+        kernel({0: x, 1: (y := x.empty_like())}, push_constants=(100, 0), threads=100, config=config)
+        return y
+
+    sweep = vkkit.tune(vkkit.stage(space={"0": [8, 16], "1": [1, 2]}, reference=np.copy)(scale), RAMP)
+    assert {(one.config["1"], one.status) for one in sweep.results} == {(1, "ok"), (2, "wrong")}
+    with pytest.raises(TypeError, match="constant_id as '0'"):
+        vkkit.stage(space={0: [8, 16]})(scale)
 
 
 def test_a_file_reloads_and_survives_being_half_written(code, tmp_path):
@@ -374,13 +388,20 @@ def test_an_array_of_descriptors_is_refused():
         vkkit.kernel("layout(binding = 0) buffer X { int x; } all[2]; void main() { all[1].x = 1; }")
 
 
-def test_a_cooperative_matrix_of_a_shape_that_the_device_lacks(device):
-    if "cooperativeMatrix" not in device.features:
+def test_a_cooperative_matrix_that_the_device_lacks(device):
+    if not cooperative.fragments(device):
         pytest.skip("the device has no cooperative matrices")
-    with pytest.raises(vkkit.UnsupportedError, match="cooperative matrix of 3 by 5"):
-        vkkit.kernel("""#extension GL_KHR_cooperative_matrix : require
-            #extension GL_KHR_memory_scope_semantics : require
-            layout(local_size_x = 64) in; layout(binding = 0) buffer X { float x[]; };
-            void main() {
-                coopMatStore(coopmat<float, gl_ScopeSubgroup, 3, 5, gl_MatrixUseAccumulator>(1), x, 0, 5, 0);
-            }""")
+    kernel = vkkit.kernel("""#extension GL_KHR_cooperative_matrix : require
+        #extension GL_KHR_memory_scope_semantics : require
+        #pragma use_vulkan_memory_model
+        layout(local_size_x_id = 0) in; layout(binding = 0) buffer X { float x[]; };
+        layout(constant_id = 1) const int M = 3; layout(constant_id = 2) const int N = 5;
+        void main() { coopMatStore(coopmat<float, gl_ScopeSubgroup, M, N, gl_MatrixUseAccumulator>(1), x, 0, N, 0); }
+        """)
+    m, n, _ = cooperative.fragments(device)[0]
+    x = vkkit.empty((m, n))
+    for config, message in ({}, "cooperative matrix of 3 by 5"), ({"M": m, "N": n}, "whole subgroups"):
+        with pytest.raises(vkkit.UnsupportedError, match=message):
+            kernel(x=x, groups=1, config=config)
+    kernel(x=x, groups=1, config={"M": m, "N": n, "local_size": device.subgroup_size})
+    assert (x.numpy() == 1).all()

@@ -52,6 +52,9 @@ class Stage(Generic[Result]):
 
     def __post_init__(self) -> None:
         function = self.function
+        for key in (key for variant in self.search.grids for key in self.search.keys(variant)):
+            if not isinstance(key, str):
+                raise TypeError(f"A stage's config keys are text; got {key!r}. Write a constant_id as '0', not 0.")
         functools.update_wrapper(self, function, updated=())
         self.name = function.__name__
         self._built_in = str(function.__module__).startswith("vkkit.")

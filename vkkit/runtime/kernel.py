@@ -26,7 +26,7 @@ from vkkit.runtime.execute import context, selection, stream
 from vkkit.runtime.execute.commands import Dispatch
 from vkkit.runtime.vulkan.device import Device
 from vkkit.runtime.vulkan.image import Image
-from vkkit.runtime.vulkan.pipeline import EmptyArrayError, Pipeline
+from vkkit.runtime.vulkan.pipeline import Pipeline, UnfitConstantsError
 
 Config = Mapping[Any, Any]
 Size = int | Sequence[int] | Array
@@ -91,7 +91,7 @@ class Kernel:
     def __repr__(self) -> str:
         try:
             pipeline, signature = self._specialized(None, selection.device())
-        except (CompileError, EmptyArrayError):
+        except (CompileError, UnfitConstantsError):
             return f"<Kernel {self.name}, which does not compile as it stands>"
         size = " x ".join(map(str, pipeline.local_size))
         return f"<Kernel {self.name}({', '.join(signature.names)}), workgroups of {size}>"
@@ -270,7 +270,7 @@ def kernel(
     else:
         raise TypeError(f"A kernel is made from GLSL text, SPIR-V's bytes or a path, not from {type(source).__name__}.")
     result = Kernel(origin, name or stem, config, checked, entry, defines)
-    with contextlib.suppress(EmptyArrayError):
+    with contextlib.suppress(UnfitConstantsError):
         result.pipeline()
     return result
 

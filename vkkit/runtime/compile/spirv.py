@@ -106,6 +106,14 @@ class Type:
             yield from member.leaves()
 
 
+class CooperativeMatrix(NamedTuple):
+    scope: int
+    rows: int
+    columns: int
+    use: int  # 0 for A, 1 for B, and 2 for the accumulator
+    dtype: np.dtype | None  # None if NumPy lacks it
+
+
 class ImageType(NamedTuple):
     dimensions: int
     numbers: str  # the kind that the shader reads and writes: "f", "i" or "u"
@@ -208,7 +216,7 @@ class Module:
         elif opcode == _MODE:
             self.modes.append(operands[1:])
         elif opcode == _COOPERATIVE_MATRIX:
-            self._matrices.append(operands[2:])
+            self._matrices.append(operands[1:])
         elif opcode == _VARIABLE:
             self.variables.append((operands[1], operands[0], operands[2]))
         elif _BOOL <= opcode <= _POINTER:
@@ -260,9 +268,10 @@ class Module:
         by_id, sizes = self._local_size
         return tuple(self._length(size, values) for size in sizes) if by_id else sizes
 
-    def cooperative_matrices(self, values: Mapping[int, Any]) -> list[tuple[int, ...]]:
-        """The scope, rows, columns and use of each type of them."""
-        return [tuple(self._value(id_, values) for id_ in ids) for ids in self._matrices]
+    def cooperative_matrices(self, values: Mapping[int, Any]) -> Iterator[CooperativeMatrix]:
+        for number, *sizes in self._matrices:
+            scope, rows, columns, use = (self._value(id_, values) for id_ in sizes)
+            yield CooperativeMatrix(scope, rows, columns, use, self.scalar(number) if self.is_scalar(number) else None)
 
     def shortest_array(self, values: Mapping[int, Any]) -> int:
         lengths = {operands[1] for opcode, operands in self._definitions.values() if opcode == _ARRAY}

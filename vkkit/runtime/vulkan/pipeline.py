@@ -18,11 +18,12 @@ from vkkit.runtime.vulkan.device import Device
 from vkkit.runtime.vulkan.vk import NULL, Handle, ffi, lib
 
 _COMPUTE = lib.VK_SHADER_STAGE_COMPUTE_BIT
+_FLOAT_COMPONENTS = {"float16": 0, "float32": 1, "float64": 2}  # VkComponentTypeKHR
 _MAX_BINDING = 4095  # some drivers allocate for every number up to the largest
 
 
-class EmptyArrayError(UnsupportedError):
-    """The constants leave an array no elements. Some shaders' defaults do, since the caller is meant to set them."""
+class UnfitConstantsError(UnsupportedError):
+    """It cannot be built with these constants. Some shaders' defaults are such, as the caller is meant to set them."""
 
 
 class Pipeline:
@@ -34,7 +35,7 @@ class Pipeline:
         values, specialization = self._specialize(module, constants)
         self._constants, self.values = constants, values  # as given, and by constant_id
         if (length := module.shortest_array(values)) < 1:
-            raise EmptyArrayError(f"{name}: with this config, an array would have {length} elements.")
+            raise self._unfit(f"has an array that would have {length} elements.")
         self.fingerprint = hashlib.sha256(module.code + repr(sorted(values.items())).encode()).hexdigest()
         self.local_size = module.local_size(values)
         self.shared_bytes = module.shared_bytes(values)
@@ -123,25 +124,32 @@ class Pipeline:
             if needed > limit:
                 raise UnsupportedError(f"{self.name} needs {needed:,} {what}, but {device.name} allows {limit:,}.")
 
+    def _unfit(self, problem: str) -> UnsupportedError:
+        if self.module.constants():
+            return UnfitConstantsError(f"With this config, {self.name} {problem}")
+        return UnsupportedError(f"{self.name} {problem}")
+
     def _check_matrices(self) -> None:
-        """A driver may crash on a cooperative matrix of a shape that it does not offer."""
-        device = self.device
-        wanted = [
-            one[1:] for one in self.module.cooperative_matrices(self.values) if one[0] == lib.VK_SCOPE_SUBGROUP_KHR
-        ]
-        if not wanted:
+        """A driver may crash on a cooperative matrix that it does not offer."""
+        device, declared = self.device, self.module.cooperative_matrices(self.values)
+        if not (wanted := [one for one in declared if one.scope == lib.VK_SCOPE_SUBGROUP_KHR]):
             return
         query = instance.function("vkGetPhysicalDeviceCooperativeMatrixPropertiesKHR")
         offered = vk.listed(query, "VkCooperativeMatrixPropertiesKHR", device.physical)
-        shapes = sorted({(one.MSize, one.NSize, one.KSize) for one in offered})
         multiples = "cooperativeMatrixFlexibleDimensions" in device.features
-        for rows, columns, use in wanted:
-            tiles = [((m, k), (k, n), (m, n))[use] for m, n, k in shapes]  # of A, of B and of the accumulator
+        for _, rows, columns, use, dtype in wanted:
+            component = _FLOAT_COMPONENTS.get(str(dtype))
+            tiles = {tile for one in offered for tile, types in [_operand(one, use)] if component in (None, *types)}
             if (rows, columns) not in tiles and not (multiples and any(rows % r == columns % c == 0 for r, c in tiles)):
-                raise UnsupportedError(
-                    f"{self.name} has a cooperative matrix of {rows} by {columns}, but {device.name} multiplies "
-                    f"{'multiples of' if multiples else 'only'} these (M, N, K): {', '.join(map(str, shapes))}."
+                has = ", ".join(f"{r} by {c}" for r, c in sorted(tiles)) or "none"
+                raise self._unfit(
+                    f"has a cooperative matrix of {rows} by {columns}. For its type and use, {device.name} has {has}."
                 )
+        if self.local_size[0] % device.subgroup_size:
+            raise self._unfit(
+                f"has cooperative matrices, so local_size must be whole subgroups of {device.subgroup_size}; "
+                f"got {self.local_size[0]}."
+            )
 
     def _create(self, module: Module, specialization: Handle, checked: bool) -> None:
         device, limits = self.device, self.device.limits
@@ -193,3 +201,9 @@ class Pipeline:
         query = instance.function("vkGetPipelineExecutableStatisticsKHR")
         found = vk.listed(query, "VkPipelineExecutableStatisticKHR", self.device.handle, info)
         return {vk.text(one.name): getattr(one.value, ("b32", "i64", "u64", "f64")[one.format]) for one in found}
+
+
+def _operand(offer: Handle, use: int) -> tuple[tuple[int, int], list[int]]:
+    """The shape and types of A, of B or of the accumulator, in a VkCooperativeMatrixPropertiesKHR."""
+    m, n, k = offer.MSize, offer.NSize, offer.KSize
+    return [((m, k), [offer.AType]), ((k, n), [offer.BType]), ((m, n), [offer.CType, offer.ResultType])][use]
