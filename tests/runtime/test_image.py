@@ -224,6 +224,12 @@ def test_a_check_works_on_copies_at_any_depth(twice):
     assert np.array_equal(picture, GRID)
 
 
+def test_the_sanitizer_leaves_an_image_as_it_was(twice):
+    dst = vkkit.image(GRID)
+    assert vkkit.sanitize(twice, src=vkkit.image(GRID), dst=dst, threads=(7, 5))
+    assert np.array_equal(dst, GRID)
+
+
 def test_a_stored_sweep_tells_images_apart():
     images = [vkkit.image(GRID), vkkit.image(GRID + 1), vkkit.image(GRID, wrap="repeat"), vkkit.image(GRID)]
     first, *others, same = map(identity.digest, images)

@@ -275,6 +275,14 @@ def test_the_programs_stand_in_for_the_library(code, monkeypatch):
         vkkit.kernel(code)
 
 
+def test_slang_is_not_named_to_a_validator_that_may_be_older(code):
+    unknown, glsl, slang, nonsense = (struct.pack("III", 3 << 16 | 3, language, 450) for language in (0, 2, 11, 99))
+    assert unknown in tools._of_no_language(code.replace(glsl, slang))
+    assert np.array_equal(scaled(vkkit.kernel(code.replace(glsl, slang))), RAMP + 0.5)
+    with pytest.raises(vkkit.CompileError, match="source language"):
+        vkkit.kernel(code.replace(glsl, nonsense))
+
+
 def test_options_that_do_not_apply(code, tmp_path):
     with pytest.raises(ValueError, match="compiled already"):
         vkkit.kernel(code, defines={"A": 1})

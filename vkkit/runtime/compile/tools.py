@@ -8,11 +8,14 @@ import functools
 import shutil
 import subprocess
 
+import numpy as np
+
 from vkkit.errors import CompileError
 from vkkit.runtime.compile.compiler import library_path
 
 _VULKAN_1_3 = 25  # spv_target_env
 _INDENTED_WITH_NAMES = 1 << 3 | 1 << 6  # spv_binary_to_text_options_t
+_SOURCE, _WGSL_AND_SLANG = 3, (10, 11)
 _P, _SIZE, _INT = ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int
 _SIGNATURES = {
     "ContextCreate": (_P, _INT),
@@ -55,7 +58,17 @@ def _run(program: str, code: bytes, *options: str) -> subprocess.CompletedProces
         raise CompileError(
             f"This needs {program}, which was not found. Install spirv-tools from conda-forge or Debian."
         )
-    return subprocess.run([program, *options, "-"], input=code, capture_output=True)
+    return subprocess.run([program, *options, "-"], input=_of_no_language(code), capture_output=True)
+
+
+def _of_no_language(code: bytes) -> bytes:
+    """Older tools refuse an OpSource that names WGSL or Slang, which came after them."""
+    words, at = np.frombuffer(code, np.uint32).copy(), 5
+    while at + 1 < len(words) and words[at] >> 16 and words[at] & 0xFFFF != _SOURCE:
+        at += int(words[at] >> 16)
+    if at + 1 < len(words) and words[at] >> 16 > 1 and words[at + 1] in _WGSL_AND_SLANG:
+        words[at + 1] = 0
+    return words.tobytes()
 
 
 def first_fault(code: bytes) -> str | None:
@@ -64,6 +77,7 @@ def first_fault(code: bytes) -> str | None:
         layouts = "--scalar-block-layout", "--workgroup-scalar-block-layout"
         done = _run("spirv-val", code, "--target-env", "vulkan1.3", *layouts)
         return done.stderr.decode(errors="replace").strip() if done.returncode else None
+    code = _of_no_language(code)
     context, options = library.spvContextCreate(_VULKAN_1_3), library.spvValidatorOptionsCreate()
     said = ctypes.POINTER(_Diagnostic)()
     try:
