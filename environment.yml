@@ -10,7 +10,6 @@ dependencies:
   - shaderc
   - vulkan-validation-layers
   - mesa-lavapipe  # the built-in software device, so that no GPU is needed
-  # For tests/export/replay.c, which replays exported pipelines.
-  - c-compiler
+  # For tests/export/replay.c, which replays exported pipelines. It is built with the system's C compiler.
   - jansson
   - libvulkan-headers

@@ -6,9 +6,9 @@ from .errors import DeviceLostError as DeviceLostError
 from .errors import Error as Error
 from .errors import OutOfMemoryError as OutOfMemoryError
 from .errors import UnsupportedError as UnsupportedError
+from .framework.recording import record as record
 from .framework.stage import stage as stage
 from .runtime.array import Array as Array
-from .runtime.execute.recording import record as record
 from .runtime.execute.selection import device as device
 from .runtime.execute.selection import devices as devices
 from .runtime.execute.trace import trace as trace

@@ -21,13 +21,7 @@ class Case(NamedTuple):
     label: str
     stage: Any
     arguments: Callable[[], tuple[Any, ...]]  # made late, since some come from a stage that may fail
-    config: dict[str, Any] | None = None  # None is the default, which has to work everywhere
-
-
-def _with_variants(stage: Any, arguments: Callable[[], tuple[Any, ...]]) -> Iterator[Case]:
-    yield Case(stage.name, stage, arguments)
-    for variant in stage.variants:
-        yield Case(f"{stage.name}, {variant}", stage, arguments, {"variant": variant})
+    config: dict[str, Any] | None = None  # with None it has to work everywhere; with any other it may be unsupported
 
 
 def cases() -> Iterator[Case]:
@@ -35,9 +29,13 @@ def cases() -> Iterator[Case]:
     keys, reals = rng.integers(0, 2**32, 20_000, np.uint32), rng.uniform(1, 2, (3, 20_000)).astype(np.float32)
     points, camera = rng.standard_normal((300, 3)), vkkit.Camera.look_at((0, 0, -6), width=48, height=32)
     mesh = np.c_[points, np.ones(300)] @ camera.view_proj.T, np.arange(300).reshape(-1, 3), (32, 48)
-    columns, halves = (keys % 7, reals[0], reals[1]), reals.astype(np.float16)
+    columns = keys % 7, reals[0], reals[1]
     shapes = rng.uniform(0.05, 0.3, (300, 3)), rng.standard_normal((300, 4)), rng.random(300), rng.random((300, 1, 3))
-    for stage, arguments in {
+
+    def halves() -> tuple[Any, ...]:
+        return reals.astype(np.float16).reshape(300, 200), reals.astype(np.float16).reshape(200, 300)
+
+    inputs: dict[Any, Callable[[], tuple[Any, ...]]] = {
         vkkit.histogram: lambda: (reals, 64, (1, 2)),
         vkkit.scan: lambda: (keys,),
         vkkit.reduce: lambda: (keys,),
@@ -50,18 +48,23 @@ def cases() -> Iterator[Case]:
         vkkit.rasterize: lambda: mesh,
         vkkit.interpolate: lambda: (points, vkkit.rasterize(*mesh)),
         vkkit.texture: lambda: (reals[:, :64].T.reshape(8, 8, 3), points[:, :2]),
-        vkkit.matmul: lambda: (halves.reshape(300, 200), halves.reshape(200, 300)),
+        vkkit.matmul: lambda: (reals.reshape(300, 200), reals.reshape(200, 300)),
         vkkit.class_stats: lambda: columns,
         vkkit.class_outliers: lambda: (*columns, vkkit.class_stats(*columns)),
         vkkit.render_splats: lambda: (vkkit.Splats(points, *shapes), camera),
-    }.items():
-        yield from _with_variants(stage, arguments)
+    }
+    for stage, arguments in inputs.items():
+        yield Case(stage.name, stage, arguments)
+        for variant in stage.variants:
+            yield Case(
+                f"{stage.name}, {variant}", stage, halves if variant == "coopmat" else arguments, {"variant": variant}
+            )
 
     # These take paths of their own, on some devices.
     yield Case("scan, minimum", vkkit.scan, lambda: (reals[0], "min"))
     yield Case("scan, int64", vkkit.scan, lambda: (keys.astype(np.int64),))
     yield Case("sort, float64", vkkit.sort, lambda: (points.ravel(),))
-    yield Case("matmul, float32", vkkit.matmul, lambda: (reals.reshape(300, 200), reals.reshape(200, 300)))
+    yield Case("matmul, float16", vkkit.matmul, halves, {})
 
     # A look-back goes wrong, if at all, when many workgroups race each other.
     many, cloud = rng.integers(0, 2**32, 2**21, np.uint32), rng.standard_normal((2**19, 3), np.float32)
@@ -75,7 +78,7 @@ def _verdict(case: Case) -> str:
     try:
         report = vkkit.check(case.stage, *case.arguments(), config=case.config)
     except Exception as error:  # whatever it is, the other stages are still worth checking
-        if case.config and isinstance(error, vkkit.UnsupportedError):
+        if case.config is not None and isinstance(error, vkkit.UnsupportedError):
             return f"unsupported: {error}"
         return f"FAILED: {type(error).__name__}: {error}"
     return "ok" if report else f"WRONG: {report}"

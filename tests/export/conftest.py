@@ -30,7 +30,7 @@ def replayer(tmp_path_factory):
     found = [one for name in ("cc", "gcc", "clang") if (one := shutil.which(name, path=path))]
     compiler = shlex.split(os.environ.get("CC", "")) or found[:1]
     if not compiler:
-        pytest.skip("There is no C compiler. Install c-compiler from conda-forge, or set CC.")
+        pytest.skip("There is no C compiler. Install one, or set CC.")
     compiler += ["-std=c11", "-idirafter", prefix / "include"]
     probe = subprocess.run([*compiler, "-E", "-x", "c", "-"], input=HEADERS, capture_output=True, text=True)
     if probe.returncode:

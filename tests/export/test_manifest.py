@@ -145,7 +145,7 @@ def test_every_field_is_documented(folder):
 
 def test_plain_calls_do_not_load_the_exporter():
     code = "import sys, vkkit\nwith vkkit.record(): vkkit.scan([1, 2])\nprint(*sys.modules)"
-    assert "vkkit.runtime.execute.export" not in run_python(code)
+    assert "vkkit.framework.export" not in run_python(code)
 
 
 def test_an_unfinished_or_empty_recording_is_refused(folder):

@@ -264,3 +264,19 @@ def test_a_buffer_whose_length_alone_is_used_is_no_hazard():
     with vkkit.record():
         kernel(result=(result := vkkit.empty(1)), x=vkkit.zeros(4), groups=1)
     assert result.item() == 4
+
+
+@pytest.mark.subgroups
+def test_a_barrier_of_one_subgroup_holds_up_no_other():
+    kernel = vkkit.kernel("""#extension GL_KHR_shader_subgroup_basic : require
+        layout(local_size_x = 128) in;
+        layout(binding = 0) buffer Y { uint y[]; };
+        shared uint s[128];
+        void main() {
+            uint t = gl_LocalInvocationID.x;
+            s[t] = t;
+            for (uint i = 0; i <= gl_SubgroupID; i++) subgroupBarrier();
+            y[t] = s[t ^ 1];
+        }""")
+    kernel(y=(y := vkkit.empty(128, np.uint32)), groups=1)
+    assert np.array_equal(y, np.arange(128) ^ 1)

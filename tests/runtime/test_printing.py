@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from helpers import run_python
 
 import vkkit
 from vkkit.runtime import printing
@@ -45,6 +46,7 @@ def test_lines_come_by_dispatch_and_thread_at_the_next_read_back(capsys):
         ('"%v4u %v4u %u", uvec4(1, 2, 3, 4), uvec4(5, 6, 7, 8), 9u', "1, 2, 3, 4 5, 6, 7, 8 9"),
         ('"%d %u %g %d", int8_t(-3), uint16_t(9), float16_t(0.5), i == 0', "-3 9 0.5 1"),
         ('"%d %f %d", 1.5, 2', "1.5 2.000000 %d"),
+        ('"%hd %hhu %.f %c", 1, 2u, 3.0, 65', "1 2 3 A"),
         ('"// kept /* too */"', "// kept /* too */"),
     ],
 )
@@ -88,6 +90,11 @@ def test_replays_plans_and_checks_print_once_and_timings_do_not(capsys):
     assert vkkit.check(speaks, x)
     vkkit.measure(speaks, x, samples=2)
     assert capsys.readouterr().out.split() == ["2", "2"]
+
+
+def test_lines_that_no_wait_printed_come_at_exit():
+    code = '#extension GL_EXT_debug_printf : require\nvoid main() { debugPrintfEXT("last words"); }'
+    assert "last words" in run_python(f"import vkkit; vkkit.kernel({code!r})(groups=1)")
 
 
 def test_what_cannot_be_printed_is_refused():

@@ -30,6 +30,7 @@ shared uvec4 wide[64];
 struct Pair { uint key; uvec3 rest; };
 shared Pair pairs[64];
 void put(Words to, uint at) { to.word[at] = 1; } // in put
+void wait() { barrier(); } // in wait
 uint i = gl_GlobalInvocationID.x, t = gl_LocalInvocationID.x, g = gl_WorkGroupID.x;
 void main() {
 """
@@ -42,20 +43,29 @@ BUGS = {
     "read with no test": (OUT, "x", "s[t] = {|i >= n ? 0 :} x[i]; // here", {"threads": PAST_N}),
     "off by one": (OUT, "y", "if (i {<=|<} n) y[i] = 1; // here", {"index": N, "threads": [N]}),
     "left neighbour": (OUT, "x", "if (i < n {|&& i > 0}) y[i] = x[i - 1]; // here", {"index": -1, "threads": [0]}),
-    "far away": (OUT, "y", "if (i == 3) y[{500000000|5} + x[0]] = 1; // here", {"index": 500000000}),
-    "index that wraps to 0 bytes": (OUT, "y", "if (i == 3) y[{0x40000000u|1} + x[0]] = 1; // here", {"index": 2**30}),
+    "wild index": (OUT, "y", "if (i == 3) y[{500000000|5} + x[0]] = 1; // here", {"index": 500000000}),
+    "wild index that wraps to 0": (OUT, "y", "if (i == 3) y[{0x40000000u|1} + x[0]] = 1; // here", {"index": 2**30}),
     "atomic": (OUT, "y", "if (i < n) atomicAdd(y[x[i] {+ 1|}], 1); // here", {"index": N, "threads": [N - 1]}),
     "reference": (OUT, "p", "{|if (i < n)} p.word[i] = 1; // here", {"index": N, "threads": PAST_N}),
     "wild reference": (OUT, "p", "if (i == 0) p.word[{900000000|9} + x[0]] = 1; // here", {"threads": [0]}),
+    "wild read, the same in all lanes": (OUT, "p", "s[t] = p.word[n * {9000000|0}]; // here", {"index": 900000000}),
+    "wild constant": (OUT, "p", "s[t] = p.word[{900000000|9}]; // here", {"index": 900000000}),
+    "wild address": (OUT, "a pointer", "s[t] = Words(uint64_t({n|p})).word[0]; // here", {}),
     "reference in a function": (OUT, "p", "{|if (i < n)} put(p, i);", {"index": N, "marker": "// in put"}),
     "pointer arithmetic": (OUT, "p", "if (i < n) One(p)[i {+ 400|}].value = 1; // here", {"index": 400}),
+    "a pointer in a variable": (
+        OUT, "p", "Words q = Words(uint64_t(p) {- 4|});\nif (i == 0) q.word[0] = 1; // here", {"index": -1}
+    ),
+    "both neighbours": (
+        OUT, "x", "if (i < n {|- 1 && i > 0}) y[i] = x[i - 1] + x[i + 1]; // here", {"threads": [0, N - 1]}
+    ),
     "vector over the end": (OUT, "p", "if (i == 0) Quads(uint64_t(p) + {400|384}).quad[0] = uvec4(1); // here", {}),
     "None": (OUT, "none", "if (i == 0) y[0] = {none|p}.word[x[0]]; // here", {"message": "None was passed"}),
     "shared": (OUT, "s", "s[t {+ 1|}] = 1; // here", {"index": 64, "threads": [63, 127]}),
     "shared, by the global id": (OUT, "s", "s[{i|t}] = 1; // here", {"index": 64}),
     "inner index": (OUT, "tile", "if (t < 8) tile[2][t {+ 1|}] = 1; // here", {"index": (2, 8)}),
     "local array": (OUT, "own", "uint own[4];\nown[t % {5|4}] = 1; // here", {"index": 4}),
-    "push constant array": (OUT, "a constant or local array", "if (i < {5|4}) y[i] = table[i]; // here", {"index": 4}),
+    "push constant array": (OUT, "table", "if (i < {5|4}) y[i] = table[i]; // here", {"index": 4}),
     "missing barrier": (RACE, "s", "s[t] = t;\n{|barrier();}\nif (i < n) y[i] = s[63 - t]; // here", {}),
     "inside a subgroup": (RACE, "s", "s[t] = t;\n{|subgroupBarrier();}\nif (i < n) y[i] = s[t ^ 1]; // here", {}),
     "a fence is no barrier": (
@@ -100,6 +110,23 @@ BUGS = {
         "if (atomicAdd(p.word[0], 1) == 1) { memoryBarrierBuffer(); y[2] = y[0] + y[1]; } // here\n}",
         {},
     ),
+    "a fence on shared memory sends no message": (
+        RACE,
+        "y",
+        "if (t == 0) {\ny[g] = g + 1; {memoryBarrierShared|memoryBarrierBuffer}();\n"
+        "if (atomicAdd(p.word[0], 1) == 1) { memoryBarrierBuffer(); y[2] = y[0] + y[1]; } // here\n}",
+        {},
+    ),
+    "bins cleared by the kernel that fills them": (
+        RACE,
+        "y",
+        "if (t == 0) total = 0; {if (i == 0) y[0] = 0;|}\nmemoryBarrierShared(); barrier(); atomicAdd(total, 1);\n"
+        "memoryBarrierShared(); barrier(); if (t == 0) atomicAdd(y[0], total); // here",
+        {},
+    ),
+    "a reset that does not know that it is last": (
+        RACE, "y", "if (t == 0) { {atomicAdd(y[0], 1); if (g|if (atomicAdd(y[0], 1)} == 1) y[0] = 0; } // here", {}
+    ),
     "a byte and its word": (
         RACE, "p", "if (i == 0) Bytes(p).byte_[{3|4}] = uint8_t(1);\nif (i == 70) y[0] = p.word[0]; // here", {}
     ),
@@ -114,6 +141,9 @@ BUGS = {
     "one member": (BLANK, "pairs", "pairs[t].key = 1; {|pairs[t].rest = uvec3(0);}\nPair v = pairs[t]; // here", {}),
     "empty is not zero": (BLANK, "blank", "if (i < n) { {|blank[i] = 0;} blank[i] += 1; } // here", {"index": 0}),
     "barrier in a branch": (BARRIER, None, "if ({t < 63|n > 0}) barrier(); // here", {"threads": [63, 127]}),
+    "one barrier, called from two branches": (
+        BARRIER, None, "if ({t < 32|g == 0}) wait(); else wait();", {"marker": "// in wait"}
+    ),
     "early return": (BARRIER, None, "{if (i >= n) return;|}\nbarrier(); // here", {"threads": PAST_N}),
     "uneven loop": (BARRIER, None, "for (uint k = {t|0}; k < n; k += 64)\nbarrier(); // here", {}),
 }  # fmt: skip
@@ -123,7 +153,11 @@ CORRECT = {
     "atomic loads and stores": "atomicStore(y[0], i, gl_ScopeDevice, 0, 0); atomicLoad(y[0], gl_ScopeDevice, 0, 0);",
     "a compare-and-swap loop": """uint seen = y[0];
         while (seen < i) { uint before = atomicCompSwap(y[0], seen, i); seen = before == seen ? i : before; }""",
-    "a flag that all set": "y[0] = 1;",
+    "a flag that all set": "y[0] = 1; pairs[0] = Pair(1, uvec3(2));",
+    "a barrier of one subgroup": """s[t] = t; barrier();
+        if (gl_SubgroupID == 0) { uint v = s[t ^ 1]; subgroupBarrier(); s[t] = v; }
+        barrier();
+        if (i < n) y[i] = s[63 - t];""",
     "subgroup operations": """uint v = subgroupInclusiveAdd(1) + subgroupShuffleXor(t, 1);
         if (subgroupElect()) s[gl_SubgroupID] = v;
         barrier();
@@ -161,6 +195,8 @@ def test_the_bug_is_found_and_its_cure_is_clean(device, bug):
     kind, name, body, more = BUGS[bug]
     if kind == BARRIER and not device.software:
         pytest.skip("on a GPU, a barrier that some threads miss may never open")
+    if bug.startswith("wild") and not device.software:
+        pytest.skip("if the sanitizer failed, this could take a GPU down")
     more = dict(more)
     report = sanitized(form(body, 1))
     marker = more.pop("marker", "// here")

@@ -38,7 +38,13 @@ def add_one(kernel):
 X = np.arange(100, dtype=np.float32)
 
 
-@pytest.mark.parametrize("stride", [1, 10**6])
+@pytest.fixture(params=[1, 2, 10**7])
+def stride(request, device):
+    if request.param > 2 and not device.software:
+        pytest.skip("if the check failed, this could take a GPU down")
+    return request.param
+
+
 def test_check_calls_a_write_past_a_bound_buffer_wrong(add_one, stride):
     report = vkkit.check(add_one, X, stride)
     assert not report
@@ -50,10 +56,50 @@ def test_check_calls_a_write_past_a_bound_buffer_wrong(add_one, stride):
     assert vkkit.check(add_one, X[:64], stride)
 
 
+POINTERS = """#include "lib/core.glsl"
+layout(local_size_x = 64) in;
+UPDATES(Floats, float, 4);
+READS(Table, uint64_t, 8);
+layout(binding = 0) buffer Old { float old[1]; };
+layout(push_constant) uniform P { Floats y; Table table; uint64_t raw; uint stride; };
+void add(Floats to, uint at) { to.at[at] += 1; }
+void main() {
+    uint i = gl_GlobalInvocationID.x;
+    add(y, i * stride);
+    Floats(table.at[0]).at[i] += 1;
+    Floats(raw).at[i] += 1;
+    old[i] += 1;
+}"""
+
+
+def test_check_follows_a_pointer_and_leaves_unnamed_arrays_to_the_real_run(stride):
+    kernel = vkkit.kernel(POINTERS)
+
+    @vkkit.stage(reference=lambda: [np.ones(64)] * 4)
+    def work(*, config):
+        y, listed, raw, old = outputs = [vkkit.zeros(64) for _ in range(4)]
+        table = np.uint64([listed.storage.address])
+        kernel(y=y, table=table, raw=raw.storage.address, old=old, stride=stride, groups=1)
+        return outputs
+
+    report = vkkit.check(work)
+    assert report if stride == 1 else f" y[{64 if stride == 2 else stride}], past the end" in report.reason
+
+
+def test_check_says_when_it_cannot_test_the_writes():
+    blocks = "".join(f"layout(binding = {i}) buffer B{i} {{ float b{i}; }};\n" for i in range(4))
+    with profiled("minimum"):
+        kernel = vkkit.kernel(blocks + "void main() { b0 = b1 + b2 + b3; }")
+        arrays = {f"b{i}": vkkit.zeros(()) for i in range(4)}
+        work = vkkit.stage(reference=lambda: 0)(lambda *, config: kernel(**arrays, groups=1) or arrays["b0"])
+        with pytest.warns(UserWarning, match="would go unseen. The sanitizer adds a buffer"):
+            assert vkkit.check(work)
+
+
 def test_tune_and_measure_do_too(add_one):
     sweep = vkkit.tune(add_one, X, samples=1, progress=False)
     assert {one["local_size"]: one["status"] for one in sweep.table()} == {20: "ok", 64: "wrong"}
-    with pytest.raises(AssertionError, match="wrote out of bounds"):
+    with pytest.raises(AssertionError, match="went out of bounds"):
         vkkit.measure(add_one, X)
 
 
@@ -209,7 +255,7 @@ def test_the_built_in_stages_are_clean_and_still_right(label):
     try:
         report = vkkit.sanitize(case.stage, *call.args, config=case.config)
     except vkkit.UnsupportedError as error:
-        if "sanitize" in str(error) or not case.config:
+        if "sanitize" in str(error) or case.config is None:
             raise
         pytest.skip(str(error))
     assert report, report

@@ -14,7 +14,7 @@ from vkkit.runtime.array import Array, allocate, as_bytes, host_array, upload
 from vkkit.runtime.execute import context, poison, selection, stream, transfer
 from vkkit.runtime.execute.commands import Copy, Reset, Span
 from vkkit.runtime.execute.program import start_untraced
-from vkkit.runtime.operators import _without_loss, received
+from vkkit.runtime.operators import received, without_loss
 from vkkit.runtime.vulkan.device import Device
 from vkkit.runtime.vulkan.formats import BY_VULKAN_NAME, FORMATS, Format
 from vkkit.runtime.vulkan.image import FILTERS, WRAPS, Sampling
@@ -186,4 +186,4 @@ def _converted(data: Any, texel: Format, asked: bool) -> np.ndarray:
             rounded = values.astype(texel.dtype)
         if np.array_equal(np.isfinite(rounded), np.isfinite(values)):
             return rounded
-    return _without_loss(data, texel.dtype)
+    return without_loss(data, texel.dtype)

@@ -122,7 +122,7 @@ def _copy(source: Array, target: Array) -> None:
 
 def write(x: Array, data: ArrayLike | Array) -> None:
     data = stacked(received(data))
-    source = data if isinstance(data, Array) else _without_loss(data, x.dtype)
+    source = data if isinstance(data, Array) else without_loss(data, x.dtype)
     x, source = _live_rows(x), _live_rows(source) if isinstance(source, Array) else source
     if source.shape != x.shape:
         raise ValueError(f"Cannot write data of shape {source.shape} to an Array of shape {x.shape}.")
@@ -156,7 +156,7 @@ def _restart_from(x: Array) -> None:
         stream.emit(x.device, Copy(x, Span(storage.initial, x.nbytes)))
 
 
-def _without_loss(data: ArrayLike, dtype: np.dtype) -> np.ndarray:
+def without_loss(data: ArrayLike, dtype: np.dtype) -> np.ndarray:
     values = host_array(data)
     if values.dtype == dtype:
         return values

@@ -1,5 +1,6 @@
 """Runs shaders that call debugPrintfEXT, and prints what they said when the host next waits for the device."""
 
+import atexit
 import contextlib
 import functools
 import weakref
@@ -7,6 +8,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from vkkit.errors import Error
 from vkkit.runtime.array import Array
 from vkkit.runtime.compile import log, printf
 from vkkit.runtime.execute import stream
@@ -29,6 +31,12 @@ class _Printer:
         self._header = Array(device.pool.allocate(words.nbytes), words.shape, words.dtype)
         device.queue.drain(start_untraced(device, Update(self._header, words.tobytes()), Fill(Span(self._count, 4))))
         device.after_wait.append(self.print)
+        atexit.register(self._print_the_rest)
+
+    def _print_the_rest(self) -> None:
+        with contextlib.suppress(Error), self._device.lock:  # the device is lost, or this is a forked child
+            self._device.queue.drain()
+            self.print()
 
     def emit(self, original: Dispatch) -> None:
         pipeline = original.pipeline

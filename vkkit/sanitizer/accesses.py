@@ -2,7 +2,7 @@
 
 import dataclasses
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -40,9 +40,12 @@ class Accesses:
     def group(self) -> np.ndarray:
         return self.thread // math.prod(self.local_size)
 
+    def where(self, test: Callable[[Site], bool]) -> np.ndarray:
+        """A mask of those whose site passes the test."""
+        return np.array([test(site) for site in self.sites], bool)[self.site]
+
     def doing(self, *actions: str) -> np.ndarray:
-        """A mask of those whose site does one of these."""
-        return np.array([site.action in actions for site in self.sites], bool)[self.site]
+        return self.where(lambda site: site.action in actions)
 
     def invocations(self, threads: Iterable[int]) -> list[Any]:
         """Their gl_GlobalInvocationID: a number in a grid with one axis, and otherwise a tuple."""
@@ -67,15 +70,16 @@ def decoded(
     records: np.ndarray, shader: Instrumented, groups: tuple[int, ...], slots: Sequence[tuple[str, int]]
 ) -> Accesses:
     """`slots` has each one's name and memory. A site that was reached from several lines or arrays becomes several."""
-    in_library = np.array([site.in_library for site in shader.sites], bool)[records[:, 0] % (1 << SLOT_SHIFT)]
-    callers = np.where(in_library, records[:, 2] >> CALLER_SHIFT, 0).astype(np.int64)
+    by_caller = np.array([site.in_library or site.action == "barrier" for site in shader.sites], bool)
+    callers = np.where(by_caller[records[:, 0] % (1 << SLOT_SHIFT)], records[:, 2] >> CALLER_SHIFT, 0).astype(np.int64)
     kinds, numbers = np.unique(callers << 32 | records[:, 0] % BAD, return_inverse=True)
     sites = []
     for caller, word in (divmod(int(kind), 2**32) for kind in kinds):
         slot, number = divmod(word, 1 << SLOT_SHIFT)
         site = shader.sites[number]
         name, memory = slots[slot] if site.space == "device" else (site.name, site.memory)
-        sites.append(dataclasses.replace(site, line=shader.callers[caller] or site.line, name=name, memory=memory))
+        line = (shader.callers[caller] if site.in_library else None) or site.line
+        sites.append(dataclasses.replace(site, line=line, name=name, memory=memory))
     pipeline = shader.pipeline
     return Accesses(
         pipeline.name,

@@ -54,9 +54,16 @@ class Cells:
         same = (self.cell[reads] == self.cell[after]) & (np.diff(log.thread[self.access[order]]) == 0)
         return np.isin(site, site[reads[same & swaps[site[after]] & ~self.writes[reads]]])
 
-    def _conflicts(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    def _resets(self, ordering: Ordering) -> np.ndarray:
+        """A mask of the plain writes that follow their own side's atomic, whose answer said that it came last."""
+        log, last = self._log, self._neighbours(self.writes, before=True)
+        resets = log.doing("write")[self.access] & (last >= 0) & log.where(lambda site: site.answers)[self.access[last]]
+        resets[resets] = ordering.by_barriers(self.access[last[resets]], self.access[resets])
+        return resets
+
+    def _conflicts(self, atomic: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """Pairs of entries that race unless something orders them. If any pair at all races, one of these does."""
-        plain = self._log.doing("read", "write")[self.access] & ~self._guesses()
+        plain = ~atomic
         plain_writes, atomic_writes, plain_reads = plain & self.writes, ~plain & self.writes, plain & ~self.writes
         for these, against in (np.ones_like(plain), plain_writes), (plain, atomic_writes), (atomic_writes, plain_reads):
             for before in (True, False) if these.any() and against.any() else ():
@@ -67,12 +74,14 @@ class Cells:
     def races(self, ordering: Ordering) -> np.ndarray:
         """[n, 2] entries, the earlier first. Threads that only store the same value to the same place do not race."""
         log, found = self._log, [np.zeros((0, 2), np.int64)]
-        stores = log.doing("write") & np.array([site.rows == 1 for site in log.sites])[log.site]
-        for earlier, later in self._conflicts():
+        stores = log.where(lambda site: site.action == "write" and site.rows == 1)
+        atomic = ~log.doing("read", "write")[self.access] | self._guesses()
+        resets = self._resets(ordering) if atomic.any() else atomic
+        for earlier, later in self._conflicts(atomic):
             first, second = self.access[earlier], self.access[later]
             racing = ordering.unordered(first, second)
             alike = (log.value[first] == log.value[second]) & (log.offset[first] == log.offset[second])
-            racing &= ~(stores[first] & stores[second] & alike)
+            racing &= ~(stores[first] & stores[second] & alike) & ~(atomic[earlier] & resets[later])
             found.append(np.stack([earlier[racing], later[racing]], axis=1))
         return np.concatenate(found)
 
@@ -83,7 +92,7 @@ class Cells:
         if written is not None:
             marks, access = written.reshape(-1, self.nbytes)[self.cell[unwritten]], self.access[unwritten]
             # What a padded load takes in after its first number may be the padding, or the rows past a length.
-            padded = np.array([site.padded for site in log.sites])[log.site[access]]
+            padded = log.where(lambda site: site.padded)[access]
             is_first = self.cell[unwritten] * self.nbytes == log.offset[access]
             unwritten[unwritten] = np.where(padded, is_first & ~marks[:, 0], ~marks.all(axis=1))
         return unwritten

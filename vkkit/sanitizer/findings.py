@@ -39,10 +39,14 @@ class Finding:
         return f"{place}{within}: {self.kind}: {self.message}"
 
 
+def _array(site: Site) -> str:
+    return f"{site.name}.{site.member}" if site.member else site.name
+
+
 def _element(log: Accesses, at: int) -> str:
     index = log.index(at)
     indices = () if index is None else index if isinstance(index, tuple) else (index,)
-    return log.sites[log.site[at]].name + "".join(f"[{one}]" for one in indices)
+    return _array(log.sites[log.site[at]]) + "".join(f"[{one}]" for one in indices)
 
 
 def _deed(log: Accesses, at: int) -> str:
@@ -76,7 +80,7 @@ def out_of_bounds(log: Accesses, extents: Mapping[str, str]) -> Iterator[Finding
         side = "before the start" if min(indices) < 0 else "past the end"
         if any(not 0 <= index < length for index, length in limits) or site.space != "device":
             sizes = "".join(f"[{'' if length is None else length}]" for length in site.lengths)
-            why = f"{side} of {site.name}{sizes}"
+            why = f"{side} of {_array(site)}{sizes}"
         else:
             why = extents[site.name].format(side=side)
         yield _finding("out of bounds", log, at, threads, count, f"{_deed(log, at)}, {why}.{_others(threads)}")

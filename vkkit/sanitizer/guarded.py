@@ -6,9 +6,10 @@ With a function for each, none of the shader's own blocks has to be cut.
 from dataclasses import dataclass
 
 from vkkit.runtime.compile.editor import Editor, Instruction, Op, Space, Writer
+from vkkit.runtime.execute.poison import GUARD
 from vkkit.sanitizer.pointers import Path, Placed, Pointers
 from vkkit.sanitizer.records import BAD, SLOT_SHIFT, Recorder
-from vkkit.sanitizer.sites import Site
+from vkkit.sanitizer.sites import WRITES, Site
 
 MATRIX_ACCESSES = (Op.CooperativeMatrixLoad, Op.CooperativeMatrixStore)
 _STORES = (Op.Store, Op.AtomicStore, Op.CooperativeMatrixStore)  # they have no result
@@ -62,7 +63,7 @@ class Guarded:
         offset, tests = self._wide(self.path.offset), []
         for step, index in zip(self.path.steps, indices, strict=True):
             offset = writer.maths(Op.IAdd, offset, writer.maths(Op.IMul, index, self._wide(step.stride)))
-            if step.length is not None:
+            if step.length is not None and self.everything:  # a check minds only the array's own ends
                 tests.append(writer.test(Op.ULessThan, index, self._wide(step.length)))
 
         word = constant(self.number)
@@ -75,9 +76,12 @@ class Guarded:
             if self.path.space == Space.PhysicalStorageBuffer:
                 offset, indices = self._from_the_start(slot, offset, indices)
         value, span = self._value_and_span(operands)
-        inside = writer.test(Op.ULessThanEqual, writer.maths(Op.IAdd, offset, span), size)
-        for test in *tests, writer.test(Op.ULessThan, offset, size):  # the last for an offset below zero
-            inside = writer.test(Op.LogicalAnd, inside, test)
+        if self.everything or self.site.action in WRITES:
+            inside = writer.test(Op.ULessThanEqual, writer.maths(Op.IAdd, offset, span), size)
+            for test in *tests, writer.test(Op.ULessThan, offset, size):  # the last for an offset below zero
+                inside = writer.test(Op.LogicalAnd, inside, test)
+        else:
+            inside = self._is_harmless_read(slot, offset, size)
 
         result = self._access(inside, operands)
         with writer.when(self._wanted(inside)):
@@ -85,6 +89,16 @@ class Guarded:
             self.recorder.note(writer, writer.maths(Op.BitwiseOr, word, flag), offset, value, indices)
         if result is not None:
             writer.do(Op.ReturnValue, result)
+
+    def _is_harmless_read(self, slot: int, offset: int, size: int) -> int:
+        """A check lets a read through if it stays among the guard words, or is of an array that it does not know."""
+        writer = self._writer
+        shifted, guarded = (
+            writer.maths(Op.IAdd, offset, self._wide(GUARD)),
+            writer.maths(Op.IAdd, size, self._wide(2 * GUARD)),
+        )
+        unknown = writer.test(Op.IEqual, self.recorder.start_of(writer, slot), self._wide(0))
+        return writer.test(Op.LogicalOr, unknown, writer.test(Op.ULessThan, shifted, guarded))
 
     def _slot(self) -> int:
         if self.slot is not None:
@@ -111,11 +125,16 @@ class Guarded:
         return self._hash(operands[0]) if opcode == Op.Store and self.everything else editor.constant(0), span
 
     def _hash(self, value: int) -> int:
-        """Equal for equal numbers or vectors. For anything else it is the thread's number, so that no two match."""
+        """Equal for equal values. For an array it is the thread's number, so that no two match."""
         editor, writer = self.editor, self._writer
-        if editor.types[editor.type_of(value)][0] in (Op.TypeStruct, Op.TypeArray, Op.TypeMatrix):
+        opcode, *inner = editor.types[editor.type_of(value)]
+        if opcode == Op.TypeArray:
             return self.recorder.log.thread(writer)
-        hashed, *rest = writer.words(value)
+        if opcode in (Op.TypeStruct, Op.TypeMatrix):
+            parts = enumerate(inner if opcode == Op.TypeStruct else inner[:1] * inner[1])
+            hashed, *rest = (self._hash(writer.op(Op.CompositeExtract, type_, value, index)) for index, type_ in parts)
+        else:
+            hashed, *rest = writer.words(value)
         for word in rest:
             hashed = writer.maths(Op.IAdd, writer.maths(Op.IMul, hashed, editor.constant(0x9E3779B1)), word)
         return hashed
@@ -123,6 +142,8 @@ class Guarded:
     def _access(self, inside: int, operands: list[int]) -> int | None:
         """Makes the access. Its result, if it has one, is zero where it is out of bounds."""
         editor, writer, (opcode, type_, *_) = self.editor, self._writer, self.instruction
+        if self.path.space == Space.PhysicalStorageBuffer and opcode == Op.Load:
+            self._scatter_root()
         before = writer.block
         with writer.when(inside):
             pointer = self._own(self.path.root)
@@ -134,6 +155,17 @@ class Guarded:
             result, made = writer.op(opcode, type_, pointer, *operands), writer.block
         zero = editor.global_value(Op.Undef if self._holds_pointer(type_) else Op.ConstantNull, type_)
         return writer.op(Op.Phi, type_, result, made, zero, before)
+
+    def _scatter_root(self) -> None:
+        """Adds a zero that might differ between lanes.
+
+        lavapipe makes a load whose address is the same for all lanes even in a branch that no lane takes.
+        """
+        editor, writer, root = self.editor, self._writer, self.path.root
+        (lane,) = writer.words(writer.load(editor.built_in(_LANE, editor.uint)))
+        zero = writer.maths(Op.IMul, self.recorder.hidden_zero(writer), writer.converted(lane, editor.wide))
+        address = writer.maths(Op.IAdd, writer.converted(self._own(root), editor.wide), zero)
+        self._parameters[root] = writer.op(Op.ConvertUToPtr, editor.type_of(root), address)
 
     def _holds_pointer(self, type_: int) -> bool:
         """SPIR-V has no null for a pointer to device memory."""

@@ -1,8 +1,8 @@
 """What runs commands in a sanitize or a check: one at a time, with each dispatch's shader rewritten."""
 
-import contextlib
 import math
 import struct
+import warnings
 import weakref
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -150,19 +150,22 @@ class BoundsCheck:
 
     def _try(self, device: Device, command: Dispatch) -> list[Command]:
         """Returns what has still to run."""
-        shader = None
-        with contextlib.suppress(UnsupportedError):  # the device has no room for one more binding
+        try:
             shader = _shader(command.pipeline, everything=False)
-        if shader is None or not shader.sites:
+        except UnsupportedError as error:
+            warnings.warn_explicit(f"A write past a bound buffer would go unseen. {error}", UserWarning, "vkkit", 1)
+            return [command]
+        if not shader.sites:
             return [command]
         targets = {one.storage for one in command.writes.values() if isinstance(one.storage, Storage)}
         saves = [Copy(Span(one, one.nbytes), Span(device.pool.allocate(one.nbytes), one.nbytes)) for one in targets]
         _run(device, *saves)
         slots = _slots(command)
-        for slot in slots:
-            if slot.storage is None and not slot.address:  # a number that may be an address: it cannot be judged
-                slot.nbytes = 2**63
         log = _logged(command, shader, slots, device.pool.allocate(_MAX_OVERRUNS * _RECORD_BYTES), limit=False)
+        assert log is not None
+        # A write to an array that the call does not name can be neither judged nor undone, so it was only dropped.
+        unnamed = {slot.name for slot in slots if not slot.address}
+        log = log[log.where(lambda site: site.space != "device" or site.name not in unnamed)]
         if not log:
             return [*(Copy(save.target, save.source) for save in saves), command]
         self.overruns += findings.out_of_bounds(log, {slot.name: slot.extent for slot in slots})

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from vkkit.errors import UnsupportedError
 from vkkit.runtime.compile.editor import Editor, Instruction, Mark, Op, Space, Writer
+from vkkit.runtime.execute.poison import GUARD
 from vkkit.runtime.vulkan.pipeline import Pipeline
 from vkkit.sanitizer.guarded import MATRIX_ACCESSES, Guarded, pointer_place
 from vkkit.sanitizer.pointers import CHAINS, Path, Placed, Pointers
@@ -22,6 +23,9 @@ _ACTIONS: dict[int, str] = {
 _UNFOLLOWED = {Op.CopyMemory: 1, 5359: 3, 5360: 1, 5367: 3, 5368: 1}  # with the pointer's place; NVIDIA's own matrices
 _WORKGROUP_SCOPE, _SUBGROUP_SCOPE, _RELEASES, _BUFFER_MEMORY = 2, 3, 0x1C, 0x40
 _UNROLL, _DONT_UNROLL = 1, 2
+# How far outside an array a pointer may stand, and still be taken for one of its. A check must not mistake a pointer
+# into an array that the call does not name, so it goes no further than the guard words.
+_REACH = {True: 1 << 24, False: GUARD}
 
 
 class Instrumented(NamedTuple):
@@ -32,14 +36,19 @@ class Instrumented(NamedTuple):
 
 
 def instrument(pipeline: Pipeline, everything: bool) -> Instrumented:
-    """Without `everything`, it logs only the writes that are out of bounds, and leaves images as they are."""
+    """Without `everything`, it logs only what is out of bounds and could do harm, and leaves images as they are."""
     rewriter = _Rewriter(pipeline, everything)
-    module = rewriter.editor.finished()
-    return Instrumented(pipeline.with_module(module), rewriter.sites, rewriter.callers, rewriter.lines.texts)
+    try:
+        rewritten = pipeline.with_module(rewriter.editor.finished())
+    except UnsupportedError as error:
+        raise UnsupportedError(
+            f"The sanitizer adds a buffer and some arithmetic to a shader. With those, {error}"
+        ) from None
+    return Instrumented(rewritten, rewriter.sites, rewriter.callers, rewriter.lines.texts)
 
 
 def _used_parts(editor: Editor) -> dict[int, set[int] | None]:
-    """The members or components that are taken from each value. None if it may be used whole."""
+    """For each value that is used: the members or components that are taken from it, or None if it may be all."""
     parts, whole = defaultdict[int, set[int]](set), set[int]()
     for opcode, *operands in editor.code:
         if opcode == Op.CompositeExtract:
@@ -49,7 +58,7 @@ def _used_parts(editor: Editor) -> dict[int, set[int] | None]:
             parts[operands[2]].update(index % size for index in operands[4:])
         elif opcode != Op.Line:
             whole.update(operands[2:] if operands and operands[0] in editor.types else operands)
-    return {value: used for value, used in parts.items() if value not in whole}
+    return {**parts, **dict.fromkeys(whole)}
 
 
 class _Rewriter:
@@ -60,7 +69,7 @@ class _Rewriter:
         self._parts, self._addresses = _used_parts(editor), address_offsets(pipeline)
         self.sites: list[Site] = []
         self.callers: list[Line | None] = [None]
-        self._recorder = Recorder(editor, pipeline)
+        self._recorder = Recorder(editor, pipeline, _REACH[everything])
         writer, ours = Writer(editor, []), False
         for instruction in editor.code:
             if instruction[0] == Op.Function:
@@ -78,10 +87,11 @@ class _Rewriter:
         if opcode == Op.LoopMerge:  # unrolled, the logging takes the compiler long
             instruction[3] = instruction[3] & ~_UNROLL | _DONT_UNROLL if instruction[3] < 4 else instruction[3]
         elif opcode == Op.FunctionCall and not self.lines.in_library:
-            self.callers.append(self.lines.current)
-            writer.do(Op.Store, self._recorder.caller, self.editor.constant(len(self.callers) - 1))
-        if not self._everything:
-            return opcode == Op.ImageWrite  # they could not be undone
+            return self._call(writer, instruction)
+        if not self._everything:  # what is done to an image could not be undone
+            if opcode == Op.ImageTexelPointer:
+                raise self._refusal("uses atomics on an image")
+            return opcode == Op.ImageWrite
         if opcode in CHAINS:
             self._check_local_indices(writer, instruction)
         elif opcode in (Op.ControlBarrier, Op.MemoryBarrier):
@@ -89,6 +99,14 @@ class _Rewriter:
         elif opcode in _UNFOLLOWED and self._space(self._pointers.path(instruction[_UNFOLLOWED[opcode]])) != "local":
             raise self._refusal("copies memory, or moves a matrix by an NVIDIA extension,")
         return False
+
+    def _call(self, writer: Writer, instruction: Instruction) -> bool:
+        caller, outer = self._recorder.caller, writer.load(self._recorder.caller)
+        self.callers.append(self.lines.current)
+        writer.do(Op.Store, caller, self.editor.constant(len(self.callers) - 1))
+        writer.code.append(instruction)
+        writer.do(Op.Store, caller, outer)
+        return True
 
     def _refusal(self, what: str) -> UnsupportedError:
         return UnsupportedError(f"{self._pipeline.name} {what} in a way that the sanitizer cannot follow.")
@@ -102,18 +120,20 @@ class _Rewriter:
         self.sites.append(Site(action, self.lines.current, in_library=self.lines.in_library, **fields))
         return len(self.sites) - 1
 
-    def _event(self, writer: Writer, action: str) -> None:
-        self._recorder.note(writer, self.editor.constant(self._site(action)))
+    def _event(self, writer: Writer, action: str, space: str = "") -> None:
+        self._recorder.note(writer, self.editor.constant(self._site(action, space=space)))
+
+    def _fence(self, writer: Writer, scope: int, semantics: int) -> None:
+        reaches_all = scope not in (_WORKGROUP_SCOPE, _SUBGROUP_SCOPE) and semantics & _BUFFER_MEMORY
+        self._event(writer, "fence", "device" if reaches_all else "shared")
 
     def _barrier(self, writer: Writer, instruction: Instruction) -> None:
         scope, semantics = self._pointers.number(instruction[1]), self._pointers.number(instruction[-1])
-        source, waits = self.editor.source, instruction[0] == Op.ControlBarrier
-        # blend.comp says why, on lavapipe, a fence has to stand for a subgroup's barrier.
-        stands_in = source and source.is_shipped and self._pipeline.device.software
-        if scope == _SUBGROUP_SCOPE and (waits or stands_in):
+        waits = instruction[0] == Op.ControlBarrier
+        if waits and scope == _SUBGROUP_SCOPE:
             self._event(writer, "subgroup barrier")
         elif not waits or semantics & _BUFFER_MEMORY:
-            self._event(writer, "fence")
+            self._fence(writer, self._pointers.number(instruction[-2]), semantics)
         if waits and scope == _WORKGROUP_SCOPE:
             self._event(writer, "barrier")
 
@@ -124,7 +144,7 @@ class _Rewriter:
             return
         for step in path.steps:
             if step.chain is chain and step.length and editor.values[step.index][0] != Op.Constant:
-                name = editor.module.names.get(path.root) or "a constant or local array"
+                name = ".".join(filter(None, [editor.module.names.get(path.root), path.member])) or "a local array"
                 site = self._site("index", space="local", name=name, lengths=(step.length,))
                 index = writer.converted(step.index, editor.uint, signed=True)
                 arguments = editor.constant(site | BAD), index, editor.constant(step.length)
@@ -144,21 +164,21 @@ class _Rewriter:
     def _access(self, outer: Writer, instruction: Instruction) -> bool:
         editor, action, at = self.editor, _ACTIONS[instruction[0]], pointer_place(instruction)
         path = self._pointers.path(instruction[at])
-        if self._space(path) == "local" or editor.is_ours(path.root) or not (self._everything or action in WRITES):
+        physical = path.space == Space.PhysicalStorageBuffer
+        if self._space(path) == "local" or editor.is_ours(path.root):
             return False
-        physical, slot = path.space == Space.PhysicalStorageBuffer, self._slot(path)
+        if not (self._everything or physical or action in WRITES):
+            return False
         if not physical and editor.values[path.root][0] != Op.Variable:
             if self._everything:
                 raise self._refusal("passes a pointer to a buffer or to shared memory")
             return False
-        if slot is None and not self._everything:  # it may be into an array that the call does not name
-            return False
         if self._everything and action.startswith("atomic") and self._pointers.number(instruction[at + 2]) & _RELEASES:
-            self._event(outer, "fence")
+            self._fence(outer, *map(self._pointers.number, instruction[at + 1 : at + 3]))
 
         number = self._describe(instruction, path)
         parts = editor, self._pointers, self._recorder
-        Guarded(*parts, instruction, path, self.sites[number], number, slot, self._everything).call(outer)
+        Guarded(*parts, instruction, path, self.sites[number], number, self._slot(path), self._everything).call(outer)
         return True
 
     def _slot(self, path: Path) -> int | None:
@@ -189,7 +209,8 @@ class _Rewriter:
         else:
             fields["runs"] = pointers.runs(path.target, self._parts.get(instruction[2]) if opcode == Op.Load else None)
         is_vector = opcode == Op.Load and editor.types[path.target.type][0] == Op.TypeVector
-        fields["padded"] = (
-            is_vector and path.space == Space.PhysicalStorageBuffer and editor.member_name(block, 0) == "at"
-        )
-        return self._site(_ACTIONS[opcode], swaps=opcode == Op.AtomicCompareExchange, **fields)
+        from_library = editor.source and editor.source.mentions("VKKIT_CORE") and editor.member_name(block, 0) == "at"
+        fields["padded"] = bool(is_vector and path.space == Space.PhysicalStorageBuffer and from_library)
+        fields["swaps"] = opcode == Op.AtomicCompareExchange
+        fields["answers"] = _ACTIONS[opcode] == "atomic" and instruction[2] in self._parts
+        return self._site(_ACTIONS[opcode], member=path.member if path.has_siblings else "", **fields)

@@ -39,6 +39,8 @@ class Path:
     chains: list[Instruction] = field(default_factory=list)  # from the root outward
     steps: list[Step] = field(default_factory=list)
     offset: int = 0  # in bytes, without the steps
+    member: str = ""  # of the root, if that is a struct
+    has_siblings: bool = False  # whether the root has other members
 
 
 class Pointers:
@@ -70,7 +72,11 @@ class Pointers:
     def _descend(self, path: Path, chain: Instruction, position: int) -> None:
         opcode, index = self._editor.types[path.target.type][0], chain[position]
         if opcode == Op.TypeStruct:
-            offset, path.target = self._members(path.target.type)[self.number(index)]
+            members = self._members(path.target.type)
+            if path.target.type == self._editor.pointee(path.root):
+                path.member = self._editor.member_name(path.target.type, self.number(index))
+                path.has_siblings = len(members) > 1
+            offset, path.target = members[self.number(index)]
             path.offset += offset
             return
         path.target, stride, length = self._elements(path.target)

@@ -22,10 +22,10 @@ def address_offsets(pipeline: Pipeline) -> list[int]:
 
 
 class Recorder:
-    """`caller` is a variable of each thread's: which of the user's lines last called a function."""
+    """`caller` is a variable of each thread's: which of the user's lines called the function that it is in."""
 
-    def __init__(self, editor: Editor, pipeline: Pipeline) -> None:
-        self._editor = editor
+    def __init__(self, editor: Editor, pipeline: Pipeline, reach: int) -> None:
+        self._editor, self._reach = editor, reach
         self._address_slots = range(len(pipeline.bindings), len(pipeline.bindings) + len(address_offsets(pipeline)))
         editor.declare([Op.Capability, _SUBGROUPS])
         self.log = log.Log(editor, "accesses", pipeline.local_size, counts_all=False)
@@ -49,18 +49,29 @@ class Recorder:
     def size_of(self, writer: Writer, slot: int) -> int:
         return self._of_slot(writer, slot, _SIZE)
 
+    def hidden_zero(self, writer: Writer) -> int:
+        """One that the compiler cannot see: the size of the slot that has no array."""
+        return self.size_of(writer, self._editor.constant(self._address_slots.stop))
+
     def _of_slot(self, writer: Writer, slot: int, word: int) -> int:
         first = writer.maths(Op.IMul, slot, self._editor.constant(_SLOT_WORDS))
         return self.log.read_wide(writer, writer.maths(Op.IAdd, first, self._editor.constant(log.OWN + word)))
 
     def look_up(self, writer: Writer, pointer: int) -> int:
-        """The slot that starts nearest below an address; or the one after them all, which has no array."""
-        editor = self._editor
-        address = writer.converted(pointer, editor.wide)
-        best, least = editor.constant(self._address_slots.stop), address
+        """The slot whose array is nearest an address. If none is within reach, the one after them, which has none."""
+        editor, wide = self._editor, self._editor.wide
+        address = writer.converted(pointer, wide)
+        best, least = editor.constant(self._address_slots.stop), editor.constant(self._reach, wide)
         for slot in map(editor.constant, self._address_slots):
-            distance = writer.maths(Op.ISub, address, self.start_of(writer, slot))  # huge if it starts above
+            start, size = self.start_of(writer, slot), self.size_of(writer, slot)
+            offset = writer.maths(Op.ISub, address, start)
+            after = writer.maths(Op.IAdd, writer.maths(Op.ISub, offset, size), editor.constant(1, wide))
+            distance = writer.op(
+                Op.Select, wide, writer.test(Op.ULessThan, offset, size), editor.constant(0, wide), after
+            )
+            below = writer.test(Op.ULessThan, address, start)
+            distance = writer.op(Op.Select, wide, below, writer.maths(Op.ISub, start, address), distance)
             nearer = writer.test(Op.ULessThan, distance, least)
             best = writer.op(Op.Select, editor.uint, nearer, slot, best)
-            least = writer.op(Op.Select, editor.wide, nearer, distance, least)
+            least = writer.op(Op.Select, wide, nearer, distance, least)
         return best

@@ -10,10 +10,22 @@ from vkkit.framework import trees
 from vkkit.runtime.array import Array
 from vkkit.runtime.execute import context, poison, stream
 from vkkit.runtime.execute.recording import Recording
-from vkkit.sanitizer.findings import Finding
+from vkkit.sanitizer.findings import MAX_THREADS, Finding
 from vkkit.sanitizer.inspectors import Run, Sanitizer
 
 _SHOWN = 20  # findings in a report's text
+
+
+def _merged(findings: list[Finding]) -> list[Finding]:
+    """One for each kind of bug that a line has with an array."""
+    merged: dict[tuple[Any, ...], Finding] = {}
+    for one in findings:
+        key = one.kind, one.kernel, one.name, one.file, one.line or one.message, one.other_line
+        first = merged.setdefault(key, dataclasses.replace(one, count=0))
+        first.count += one.count
+        if one.kind != "race":
+            first.threads = list(dict.fromkeys([*first.threads, *one.threads]))[:MAX_THREADS]
+    return list(merged.values())
 
 
 class Report:
@@ -21,11 +33,7 @@ class Report:
 
     def __init__(self, runs: list[Run], result: Any) -> None:
         self.runs, self.result = runs, result
-        merged: dict[tuple[Any, ...], Finding] = {}
-        for one in (finding for run in runs for finding in run.findings):
-            key = one.kind, one.kernel, one.name, one.file, one.line, one.other_line
-            merged.setdefault(key, dataclasses.replace(one, count=0)).count += one.count
-        self.findings = list(merged.values())
+        self.findings = _merged([finding for run in runs for finding in run.findings])
         self.accesses = sum(
             int(count) for run in runs for site, count in zip(run.sample.sites, run.counts, strict=True) if site.runs
         )

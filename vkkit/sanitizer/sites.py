@@ -22,14 +22,16 @@ class Site:
 
     action: str
     line: Line | None
-    space: str = ""  # "device", "shared" or "local"
+    space: str = ""  # "device", "shared" or "local"; for a fence, "device" if other workgroups can rely on it
     name: str = ""  # of the array
+    member: str = ""  # of its block, if that has several
     memory: int = 0  # the same for sites that may touch the same bytes in one space
     runs: Runs = ()  # the bytes that it touches, from its offset
     rows: int = 1  # of a cooperative matrix, which repeats the runs at a stride
     lengths: tuple[int | None, ...] = ()  # what each of its indices must be under
     padded: bool = False  # whether it is a vector load that lib/core.glsl allows to reach past the end
     swaps: bool = False  # whether it is a compare-and-swap
+    answers: bool = False  # whether it is an atomic whose result the shader uses
     cleared: bool = False  # whether it is in shared memory that starts as zeros
     in_library: bool = False  # whether it is in vkkit's shaders/lib, so that the caller's line says more
 

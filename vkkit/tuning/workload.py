@@ -70,7 +70,7 @@ def _items(array: Any) -> int:
 @contextlib.contextmanager
 def _naming(overruns: Sequence[Finding]) -> Iterator[None]:
     """A write out of bounds is wrong whatever the result. A mismatch, which it may have caused, keeps its picture."""
-    said = f"A shader wrote out of bounds. {overruns[0]}" if overruns else ""
+    said = f"A shader went out of bounds. {overruns[0]}" if overruns else ""
     try:
         yield
     except AssertionError as error:

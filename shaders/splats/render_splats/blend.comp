@@ -7,7 +7,6 @@
 #version 460
 layout(local_size_x_id = 0) in;
 layout(constant_id = 3) const uint rows = 3u; // of keys that are read at once
-layout(constant_id = 4) const bool lockstep = false;
 
 #include "lib/grid.glsl"
 #include "lib/subgroup.glsl"
@@ -45,13 +44,6 @@ shared vec4 staged_color[SUBGROUPS][SUBGROUP_SIZE]; // and depth
 vec4 sums[PIXELS];
 float transmittance[PIXELS], final_transmittance[PIXELS];
 
-// Orders the subgroup's use of shared memory. lavapipe takes subgroupBarrier() for a barrier of the workgroup,
-// and abandons the subgroups that outlast another. Its lanes run in lockstep, so it needs none.
-void subgroup_barrier() {
-    if (lockstep) subgroupMemoryBarrierShared();
-    else subgroupBarrier();
-}
-
 // Lanes run along the block's rows. With 8 or more, a lane's pixels share a column, and so their v.
 uvec2 place_of(uint pixel, uint lane) {
     uint first = pixel * SUBGROUP_SIZE;
@@ -82,7 +74,7 @@ void enqueue(inout uvec2 range, uint wanted) {
         range.x += rows * SUBGROUP_SIZE;
         read_overlaps(range);
     }
-    subgroup_barrier();
+    subgroupBarrier();
 }
 
 const Projected NOTHING = Projected(vec2(0.0), vec3(1.0), 2.0 * LOG_FAINTEST, vec3(0.0), 0.0);
@@ -116,7 +108,7 @@ uint stage(Projected splat, vec2 corner) {
     uvec4 votes = subgroupBallot(shows);
     uint total = count_lanes(LANES_OF(votes)), before = subgroupBallotExclusiveBitCount(votes);
     uint slot = shows ? before : total + gl_SubgroupInvocationID - before;
-    subgroup_barrier(); // the last blend has read its splats, and the last fetch its part of the queue
+    subgroupBarrier(); // the last blend has read its splats, and the last fetch its part of the queue
     staged_u[gl_SubgroupID][slot] = vec4(splat.axes.xy, dot(splat.axes.xy, d), (shows ? splat : NOTHING).log_opacity);
     staged_v[gl_SubgroupID][slot] = vec2(splat.axes.z, splat.axes.z * d.x);
     staged_color[gl_SubgroupID][slot] = vec4(splat.color, splat.depth);

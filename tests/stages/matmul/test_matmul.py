@@ -28,6 +28,8 @@ def skip_unless_offered(config):
     shapes = cooperative.fragments(device)
     if config["variant"] == "coopmat" and not shapes:
         pytest.skip("no cooperative matrices")
+    if config["variant"] == "block4x4" and device.software and device.subgroup_size > 8:
+        pytest.skip("lavapipe gets images wrong")
     if config.get("packed") and not (
         device.vendor in ("nvidia", "software") and shapes[0].m ** 2 == 8 * device.subgroup_size
     ):
@@ -237,3 +239,13 @@ def test_it_tunes_with_packed_weights(rng):
     a, weights = whole(rng, (9, 9), np.float32), vkkit.matmul.pack(whole(rng, (9, 9), np.float32))
     sweep = vkkit.tune(vkkit.matmul, a, weights, space={"local_x": [4, 4096], "local_y": [2]})
     assert {one.config["local_x"]: one.status for one in sweep.results} == {4: "ok", 4096: "unsupported"}
+
+
+@pytest.mark.subgroups
+def test_block4x4_is_right_or_refused_at_every_subgroup_size(rng, device):
+    a, config = whole(rng, (300, 200), np.float32), {"variant": "block4x4"}
+    if device.software and device.subgroup_size > 8:
+        with pytest.raises(vkkit.UnsupportedError, match="LP_NATIVE_VECTOR_WIDTH"):
+            vkkit.matmul(a, a.T, config=config)
+    else:
+        assert_exact(a, a.T, config)

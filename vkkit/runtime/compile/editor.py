@@ -28,11 +28,21 @@ class Op(IntEnum):
     CopyMemory, AccessChain, InBoundsAccessChain, PtrAccessChain, Decorate, MemberDecorate = 63, 65, 66, 67, 71, 72
     VectorShuffle, CompositeConstruct, CompositeExtract, CopyObject, ImageWrite = 79, 80, 81, 83, 99
     UConvert, SConvert, FConvert, ConvertPtrToU, ConvertUToPtr, Bitcast = 113, 114, 115, 117, 120, 124
-    IAdd, ISub, IMul, SDiv, LogicalAnd, LogicalNot, Select, IEqual = 128, 130, 132, 135, 167, 168, 169, 170
+    IAdd, ISub, IMul, SDiv, LogicalOr, LogicalAnd, LogicalNot, Select, IEqual = (
+        128,
+        130,
+        132,
+        135,
+        166,
+        167,
+        168,
+        169,
+        170,
+    )
     ULessThan, ULessThanEqual, ShiftRightLogical, ShiftLeftLogical, BitwiseOr = 176, 178, 194, 196, 197
     ControlBarrier, MemoryBarrier, AtomicLoad, AtomicStore, AtomicIAdd = 224, 225, 227, 228, 234
     Phi, LoopMerge, SelectionMerge, Label, Branch, BranchConditional = 245, 246, 247, 248, 249, 250
-    AtomicCompareExchange, Return, ReturnValue, NoLine = 230, 253, 254, 317
+    ImageTexelPointer, AtomicCompareExchange, Return, ReturnValue, NoLine = 60, 230, 253, 254, 317
     TypeCooperativeMatrix, CooperativeMatrixLoad, CooperativeMatrixStore = 4456, 4457, 4458
 
 

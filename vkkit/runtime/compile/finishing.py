@@ -9,7 +9,7 @@ from vkkit.runtime.compile.spirv import Instruction, Module, assembled, instruct
 
 _ENTRY_POINT, _MODE, _MODE_ID, _DECORATE = 15, 16, 331, 71
 _TRUE, _FALSE, _CONSTANT, _COMPOSITE, _SPECIAL = 41, 42, 43, 44, range(48, 53)
-_SPECIAL_COMPOSITE = 51
+_SPECIAL_COMPOSITE, _CONTROL_BARRIER, _MEMORY_BARRIER, _SUBGROUP = 51, 224, 225, 3
 _SPEC_ID, _LOCAL_SIZE, _LOCAL_SIZE_ID = 1, 17, 38
 
 
@@ -23,6 +23,24 @@ def without_variables(code: bytes, unused: Collection[int]) -> bytes:
         return opcode, (*operands[:start], *(id_ for id_ in operands[start:] if id_ not in unused))
 
     return assembled(code, (changed(*one) for one in instructions(code))) if unused else code
+
+
+def without_subgroup_waits(code: bytes) -> bytes:
+    """With a fence in place of each subgroupBarrier().
+
+    lavapipe takes that for a barrier of the workgroup, and abandons the subgroups that pass more of them than
+    another does. Its lanes run in lockstep, so they need not wait.
+    """
+    numbers = {operands[1]: operands[2] for opcode, operands in instructions(code) if opcode == _CONSTANT}
+
+    def changed() -> Iterator[Instruction]:
+        for opcode, operands in instructions(code):
+            if opcode != _CONTROL_BARRIER or numbers.get(operands[0]) != _SUBGROUP:
+                yield opcode, operands
+            elif numbers.get(operands[2]):
+                yield _MEMORY_BARRIER, operands[1:]
+
+    return assembled(code, changed())
 
 
 def frozen(module: Module, values: Mapping[int, Any]) -> bytes:

@@ -14,7 +14,7 @@ from vkkit.runtime.compile.spirv import Module
 DISPATCH = log.OWN  # the header's word that tells one dispatch from the next, and is the third of each record
 _DATA_WORDS = log.RECORD_WORDS - 3
 _IMPORT = "NonSemantic.DebugPrintf"
-_SPECIFIER = re.compile(r"%%|%([-+ #0]*\d*(?:\.\d+)?)(?:v[234])?(?:ul\b|l*([diouxXpaAeEfFgG]))")
+_SPECIFIER = re.compile(r"%%|%([-+ #0]*\d*(?:\.\d*)?)(?:v[234])?(?:ul\b|[hlz]*([cdiouxXpaAeEfFgG]))")
 
 
 class Call(NamedTuple):
@@ -49,6 +49,8 @@ def _formatted(value: Any, flags: str, letter: str) -> str:
     """A specifier of the wrong kind still shows the value, not its bits."""
     if value.dtype.kind == "f":
         return float(value).hex() if letter in "aA" else f"%{flags}{letter if letter in 'eEfFgG' else 'g'}" % value
+    if letter == "c":
+        return chr(int(value) % 256)
     if letter in "ouxXp":
         return f"%{flags}{'#x' if letter == 'p' and not flags else letter.replace('p', 'x')}" % value.view(
             f"u{value.itemsize}"

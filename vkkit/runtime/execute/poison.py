@@ -12,7 +12,7 @@ from vkkit.runtime.vulkan.image import Image
 from vkkit.runtime.vulkan.memory import ALIGNMENT, Storage
 
 POISON = 0x7FFD7FFD  # NaN as a float of any width, and huge as an integer
-_GUARD = ALIGNMENT
+GUARD = ALIGNMENT
 
 
 def holds_poison(values: np.ndarray) -> np.ndarray:
@@ -46,10 +46,10 @@ class Guards(context.Block):
 
     def allocate(self, device: Device, nbytes: int, label: str) -> Storage:
         size = (nbytes + 3) & ~3
-        if size + 2 * _GUARD > device.pool.max_bytes:
+        if size + 2 * GUARD > device.pool.max_bytes:
             return device.pool.allocate(nbytes)
-        storage = device.pool.allocate(nbytes, _GUARD)
-        start_untraced(device, Fill(Span(storage, size + 2 * _GUARD, -_GUARD), POISON))
+        storage = device.pool.allocate(nbytes, GUARD)
+        start_untraced(device, Fill(Span(storage, size + 2 * GUARD, -GUARD), POISON))
         self._watched.setdefault(device, []).append((storage, size, label))
         return storage
 
@@ -59,10 +59,10 @@ class Guards(context.Block):
         for device, arrays in watched.items():
             if device.lost:
                 continue
-            edges = [Span(storage, _GUARD, start) for storage, size, _ in arrays for start in (-_GUARD, size)]
-            gathered = device.pool.allocate(_GUARD * len(edges))
-            start_untraced(device, *(Copy(edge, Span(gathered, _GUARD, i * _GUARD)) for i, edge in enumerate(edges)))
-            words = transfer.download(Span(gathered, _GUARD * len(edges))).view(np.uint32)
+            edges = [Span(storage, GUARD, start) for storage, size, _ in arrays for start in (-GUARD, size)]
+            gathered = device.pool.allocate(GUARD * len(edges))
+            start_untraced(device, *(Copy(edge, Span(gathered, GUARD, i * GUARD)) for i, edge in enumerate(edges)))
+            words = transfer.download(Span(gathered, GUARD * len(edges))).view(np.uint32)
             for index in np.flatnonzero((words.reshape(len(edges), -1) != POISON).any(axis=1)):
                 side = "past the end" if index % 2 else "before the start"
                 raise AssertionError(f"A shader wrote {side} of a {arrays[index // 2][2]} array.")

@@ -16,6 +16,9 @@ class Faults:
     def __contains__(self, storage: Storage) -> bool:
         return storage in self._flags.values()
 
+    def meanings(self) -> dict[Storage, tuple[type[Exception], str]]:
+        return {flag: fault for fault, flag in self._flags.items()}
+
     def flag(self, error: type[Exception], message: str) -> Storage:
         with self._queue.device.lock:
             if (error, message) not in self._flags:

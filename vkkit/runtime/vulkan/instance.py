@@ -99,6 +99,8 @@ def _skip_exit_handlers() -> None:
 @functools.cache
 def instance() -> Handle:
     _show_environment_to_loader()
+    # With AVX-512, lavapipe crashes on reading a float32 image. This leaves it AVX2.
+    os.environ.setdefault("GALLIUM_OVERRIDE_CPU_CAPS", "avx")
     validate = os.environ.get("VKKIT_VALIDATE", "0") not in ("", "0")
     offered = vk.listed(lib.vkEnumerateInstanceExtensionProperties, "VkExtensionProperties", NULL)
     # MoltenVK is listed only to those who ask for portability drivers.

@@ -62,6 +62,10 @@ class Pipeline:
     def _trimmed(self, code: bytes) -> bytes:
         return finishing.without_variables(code, self.module.unused_resources())
 
+    def for_driver(self, code: bytes) -> bytes:
+        """Its code, with what this device's driver needs worked around."""
+        return finishing.without_subgroup_waits(code) if self.device.software else code
+
     def _specialize(self, module: Module, constants: Mapping[str, Any]) -> tuple[dict[int, Any], Handle]:
         declared, keys = module.constants(), dict[int, str]()
         given = {declared[name][0] for name in constants}
@@ -107,6 +111,10 @@ class Pipeline:
         if (largest := max((one.binding for one in self.bindings), default=0)) > _MAX_BINDING:
             raise UnsupportedError(f"{self.name} uses binding {largest:,}; the largest may be {_MAX_BINDING:,}.")
         kinds = Counter(one.kind for one in self.bindings)
+        if device.software and device.subgroup_size > 8 and kinds.keys() - {"buffer", "uniform"}:
+            raise UnsupportedError(
+                "lavapipe's shaders get images wrong with LP_NATIVE_VECTOR_WIDTH above 256. Unset it."
+            )
         sets = 1 + max((one.set for one in self.bindings), default=-1)
         for what, needed, limit in [
             ("threads in a workgroup", math.prod(self.local_size), limits["maxComputeWorkGroupInvocations"]),
@@ -154,7 +162,7 @@ class Pipeline:
     def _create(self, module: Module, specialization: Handle, checked: bool) -> None:
         device, limits = self.device, self.device.limits
         self._check_matrices()
-        code = self._trimmed(module.code)
+        code = self.for_driver(self._trimmed(module.code))
         shader = device.create(
             "ShaderModule", owner=self, codeSize=len(code), pCode=ffi.from_buffer("uint32_t[]", code)
         )

@@ -156,8 +156,7 @@ class _Tiling:
             tiles_across=self.across,
             tiles=self.tiles,
             threads=blocks * self.lanes,
-            config=pick(self.config, "local_size", "tile_size", "block_height", "rows")
-            | {"lockstep": keys.device.software},
+            config=pick(self.config, "local_size", "tile_size", "block_height", "rows"),
         )
 
 

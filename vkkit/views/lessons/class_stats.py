@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from matplotlib.ticker import PercentFormatter
 
+from vkkit.framework.recording import record
 from vkkit.framework.trees import to_host
 from vkkit.runtime.execute import selection
-from vkkit.runtime.execute.recording import record
 from vkkit.runtime.operators import array
 from vkkit.stages.class_stats import columns
 from vkkit.stages.class_stats.class_stats import class_outliers

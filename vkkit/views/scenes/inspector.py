@@ -4,8 +4,8 @@ import ipywidgets
 import numpy as np
 from matplotlib.axes import Axes
 
+from vkkit.framework.recording import record
 from vkkit.framework.trees import to_host
-from vkkit.runtime.execute.recording import record
 from vkkit.scene.camera import Camera, Up, bounding_sphere
 from vkkit.scene.meshes import Mesh
 from vkkit.views.panel import NARROW_INCHES, Panel, slider

@@ -13,7 +13,7 @@ import numpy as np
 import PIL.Image
 import traitlets
 
-from vkkit.runtime.execute.recording import record
+from vkkit.framework.recording import record
 from vkkit.runtime.kernel import shader
 from vkkit.runtime.operators import empty
 from vkkit.scene.camera import AXES, Camera, Up, bounding_sphere

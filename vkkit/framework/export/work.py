@@ -1,10 +1,11 @@
 """A recording's work as an export has it: one list of plain commands, which needs nothing from the host midway."""
 
-import dataclasses
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from vkkit.errors import UnsupportedError
+from vkkit.framework import trees
+from vkkit.runtime.array import Array
 from vkkit.runtime.execute.commands import Command, Copy, Dispatch, Draw, Fill, Reset, Scratch, Span
 from vkkit.runtime.execute.program import Program, expanded, unnested, written_by
 from vkkit.runtime.vulkan.image import Image
@@ -41,7 +42,7 @@ class Work:
             elif not (isinstance(command, Reset) and command.target.storage in given):
                 steps.append(command)
         steps = expanded(steps)
-        flags = {flag: fault for fault, flag in self.device.faults._flags.items()}
+        flags = self.device.faults.meanings()
         self.faults = {
             one.storage: flags[one.storage] for step in steps for one in step.writes.values() if one.storage in flags
         }
@@ -102,14 +103,9 @@ def _named(arrays: Mapping[str, Any], used: set[Storage]) -> dict[str, Any]:
 
 
 def _leaves(name: str, value: Any) -> Iterator[tuple[str, Any]]:
-    parts: Iterable[tuple[Any, Any]] = ()
-    if isinstance(getattr(value, "storage", None), Storage | Image):
+    if isinstance(value, Array | Image):
         yield name, value
-    elif dataclasses.is_dataclass(value):
-        parts = [(field.name, getattr(value, field.name)) for field in dataclasses.fields(value)]
-    elif isinstance(value, dict):
-        parts = value.items()
-    elif isinstance(value, tuple | list):
-        parts = zip(getattr(value, "_fields", range(len(value))), value, strict=True)
-    for key, part in parts:
-        yield from _leaves(f"{name}.{key}", part)
+    elif opened := trees.parts(value):
+        keys, children = opened
+        for key, child in zip(keys or range(len(children)), children, strict=True):
+            yield from _leaves(f"{name}.{key}", child)

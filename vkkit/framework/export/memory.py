@@ -5,8 +5,8 @@ from collections.abc import Collection
 from dataclasses import dataclass, field
 from typing import Any
 
+from vkkit.framework.export.work import Work, resources
 from vkkit.runtime.execute.commands import Command, Copy, Fill, Span, Update
-from vkkit.runtime.execute.export.work import Work, resources
 from vkkit.runtime.vulkan.image import Image
 
 ROLES = ("input", "inout", "output", "fault", "overflow", "constant", "scratch")  # in the manifest's order

@@ -9,13 +9,13 @@ from typing import Any
 import numpy as np
 
 from vkkit.errors import UnsupportedError
+from vkkit.framework.export import requirements
+from vkkit.framework.export.files import FORMAT, Files, stem_for
+from vkkit.framework.export.memory import Memory, memories, unique
+from vkkit.framework.export.work import Work
 from vkkit.runtime.compile.spirv import Binding, Type
 from vkkit.runtime.execute import encoder, transfer
 from vkkit.runtime.execute.commands import Barrier, Command, Copy, Dispatch, Fill, Span, Update
-from vkkit.runtime.execute.export import requirements
-from vkkit.runtime.execute.export.files import FORMAT, Files, stem_for
-from vkkit.runtime.execute.export.memory import Memory, memories, unique
-from vkkit.runtime.execute.export.work import Work
 from vkkit.runtime.execute.program import start_untraced
 from vkkit.runtime.vulkan.command_buffer import DESCRIPTOR_TYPES
 from vkkit.runtime.vulkan.image import FILTERS, WRAPS, Image
