@@ -6,12 +6,12 @@ import sys
 from pathlib import Path
 
 BIN = Path(sys.executable).parent
-PATH = f"{BIN}{os.pathsep}{os.environ['PATH']}"
+ENVIRONMENT = os.environ | {"PATH": f"{BIN}{os.pathsep}{os.environ['PATH']}"}
 
 
 def run(program, data, *options):
     data = data.encode() if isinstance(data, str) else data
-    done = subprocess.run([program, *options, "-", "-o", "-"], input=data, capture_output=True, env={"PATH": PATH})
+    done = subprocess.run([program, *options, "-", "-o", "-"], input=data, capture_output=True, env=ENVIRONMENT)
     assert done.returncode == 0, done.stderr
     return done.stdout
 

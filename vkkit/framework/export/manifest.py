@@ -128,7 +128,7 @@ class _Writer:
             config = {**module.macros, **{constants[number]: value for number, value in pipeline.values.items()}}
             self._kernels[key] = {
                 "name": name,
-                "file": self._file(name, ".spv", pipeline.spirv),
+                "file": self._file(name, ".spv", lambda: pipeline.for_driver(pipeline.spirv())),
                 "entry": module.entry,
                 "local_size": [*pipeline.local_size],
                 "subgroup_size": lanes,
