@@ -10,6 +10,7 @@ from vkkit.framework import trees
 from vkkit.runtime.array import Array
 from vkkit.runtime.execute import context, poison, stream
 from vkkit.runtime.execute.recording import Recording
+from vkkit.sanitizer import traffic
 from vkkit.sanitizer.findings import MAX_THREADS, Finding
 from vkkit.sanitizer.inspectors import Run, Sanitizer
 
@@ -52,6 +53,10 @@ class Report:
             if one.line and (code := texts.get((one.kernel, one.file or ""), [])[one.line - 1 : one.line]):
                 lines.append(f"    line {one.line} | {code[0].strip()}")
         return "\n".join(lines + (["The rest are in .findings."] if len(self.findings) > _SHOWN else []))
+
+    def traffic(self, lanes: int = 32, line_bytes: int = 128, banks: int = 32) -> list[dict[str, Any]]:
+        """A model's count of memory transactions, with a row for each line and array, for `pandas.DataFrame`."""
+        return traffic.table(self.runs, traffic.Model(lanes, line_bytes, banks))
 
     def explore(self) -> Any:
         """A widget with the source, each line's count, and a picture of which thread touched which word."""
