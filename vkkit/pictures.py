@@ -4,6 +4,7 @@ import importlib
 from typing import Any
 
 _HOMES = {
+    "accesses.explorer": ["AccessExplorer"],
     "lessons.class_stats": ["OutlierExplorer", "overview"],
     "lessons.matmul": ["packing"],
     "magic": ["load_ipython_extension"],
