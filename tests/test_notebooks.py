@@ -117,6 +117,14 @@ OTHER_VALUES = {
         '2.9, "width": 400, "height": 360': '9, "width": 64, "height": 48',
         "width=512, height=400": "width=64, height=48",
     },
+    "12_kernel_lab": {
+        "matrix(8, 20)": "matrix(8, 32)",
+        "matrix(64, 64)": "matrix(33, 5)",
+        "side = 512": "side = 100",
+        "x[(top + i) * columns + left + lane];": "x[(top + i) * columns + left + lane];\n    barrier();",
+        '[2, 4, 8, 16, 32], "pad": [0, 1, 2]': '[4], "pad": [0, 3]',
+        "pad = 1": "pad = 16",
+    },
 }
 
 

@@ -5,7 +5,7 @@ import subprocess
 
 import numpy as np
 import pytest
-from compiling import PATH, glslc, hlsl, run, stripped
+from compiling import ENVIRONMENT, glslc, hlsl, run, stripped
 
 import vkkit
 from vkkit.runtime import kernel as kernel_module
@@ -167,7 +167,7 @@ def library(tmp_path_factory):
         code = glslc("#version 450\n" + text, "--target-env=vulkan1.3", stage="frag" if name == "paint" else "compute")
         renamed = run("spirv-dis", code).replace(b'%main "main"', f'%main "{name}"'.encode(), 1)
         (folder / name).write_bytes(run("spirv-as", renamed))
-    subprocess.run(["spirv-link", *texts, "-o", "all.spv"], cwd=folder, env={"PATH": PATH}, check=True)
+    subprocess.run(["spirv-link", *texts, "-o", "all.spv"], cwd=folder, env=ENVIRONMENT, check=True)
     return folder / "all.spv"
 
 
@@ -266,7 +266,7 @@ def test_corrupt_code_is_refused_or_is_still_valid(code, rng):
 def test_the_programs_stand_in_for_the_library(code, monkeypatch):
     text = vkkit.kernel(code).disassemble()
     monkeypatch.setattr(tools, "_library", lambda: None)
-    monkeypatch.setenv("PATH", PATH)
+    monkeypatch.setenv("PATH", ENVIRONMENT["PATH"])
     assert vkkit.kernel(code).disassemble() == text
     with pytest.raises(vkkit.CompileError, match="Missing OpFunctionEnd"):
         vkkit.kernel(code[:-4])
