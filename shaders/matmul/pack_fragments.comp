@@ -1,6 +1,7 @@
 // In: float16 matrices, which are the operand b if IS_B, and else a. Out: the same, `packed` as fragments.glsl says
 // and padded with zeros; or a `fault` if a lane's share of a fragment is not eight elements.
-// A workgroup of STRIP subgroups packs a patch of STRIP x STRIP fragments.
+// A workgroup of STRIP subgroups packs a patch of STRIP x STRIP fragments. One more clears the patch after the last,
+// which the multiplication fetches ahead from.
 #version 460
 layout(local_size_x_id = 0) in;
 layout(constant_id = 1) const bool aligned = true;
@@ -34,7 +35,13 @@ shared uvec4 octets[PATCH.y * STRIDE];
 void main() {
     uint across = ceil_div(columns, PATCH.x), down = ceil_div(rows, PATCH.y), group = group_index();
     uint x = group % across, y = group / across % down, matrix = group / across / down;
-    if (matrix >= matrices) return;
+    if (matrix >= matrices) {
+        if (group > across * down * matrices) return;
+        for (uint i = gl_LocalInvocationID.x; i < STRIP * THREADS; i += THREADS) {
+            packed.at[group * STRIP * THREADS + i] = uvec4(0u);
+        }
+        return;
+    }
 
     uvec4 loaded[STRIP];
     [[unroll]] for (uint i = 0u; i < STRIP; i++) {

@@ -305,7 +305,7 @@ def test_frozen_code_needs_no_config(source, code):
 
 @pytest.mark.parametrize(("a", "b"), [(-7, 2), (7, 2**32 - 3), (-(2**31), 5), (2**31 - 1, 31)])
 def test_frozen_expressions_are_what_the_driver_works_out(a, b):
-    expressions = "a / 3, a % 3, a >> 1, a * a, -a, ~b, b / 3u, b % 7u, b >> 1, b << 3, b - 9u, a < 0, b > 9u, "
+    expressions = "a / 3, (a & 255) % 3, a >> 1, a * a, -a, ~b, b / 3u, b % 7u, b >> 1, b << 3, b - 9u, a < 0, b > 9u, "
     expressions += "flag ? a : 1, int(small) + a, int(big >> 33), ivec2(a, 4).yx.y, int16_t(a)"
     stores = "".join(f"y[{i}] = int({one});" for i, one in enumerate(expressions.replace("a, 4", "a,4").split(", ")))
     kernel = vkkit.kernel(f"""#include "lib/core.glsl"

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from compiling import glslc
 from helpers import profiled, with_device_length
 
 import vkkit
@@ -211,6 +212,14 @@ def test_a_bug_in_an_include_or_in_the_use_of_the_library_is_at_her_line(tmp_pat
     }
 
 
+def test_lines_are_right_after_a_line_directive_and_in_spirv():
+    code = "#version 460\nlayout(binding = 0) buffer Y { uint y[]; };\n//line 100\nvoid main() {\n    y[1] += 1;\n}"
+    for source in code.replace("//line", "#line"), glslc(code, "-g"):
+        report = vkkit.sanitize(vkkit.kernel(source), y=vkkit.zeros(1, np.uint32), groups=1)
+        assert "thread 0 writes y[1]" in repr(report)
+        assert repr(report).endswith("line 5 | y[1] += 1;")
+
+
 def test_a_shader_that_prints_can_be_sanitized(capsys):
     code = ADD_ONE.replace("    if (!t", '    if (i == 3) debugPrintfEXT("%g", x[i]);  if (!t')
     kernel = vkkit.kernel("#extension GL_EXT_debug_printf : require\n" + code, config={"local_size": 64})
@@ -245,6 +254,7 @@ def test_under_a_profile(add_one):
 
 
 BUILT_IN = {case.label: case for case in cases() if "many tiles" not in case.label}
+BUILT_IN["matmul, packed"] = BUILT_IN["matmul, coopmat"]._replace(config={"variant": "coopmat", "packed": True})
 
 
 @pytest.mark.parametrize("label", BUILT_IN)

@@ -2,13 +2,11 @@
 
 import gc
 import io
-import subprocess
-import sys
 import weakref
-from pathlib import Path
 
 import numpy as np
 import pytest
+from compiling import glslc
 
 import vkkit
 
@@ -122,10 +120,8 @@ def test_dispatches_and_files_can_be_chosen(tmp_path):
     assert titles(view)
 
 
-def test_a_shader_with_no_lines_lists_its_accesses(tmp_path):
-    (tmp_path / "a.comp").write_text("#version 460\n" + FAULTY, "utf-8")
-    subprocess.run([Path(sys.executable).with_name("glslc"), "a.comp", "-o", "a.spv"], cwd=tmp_path, check=True)
-    view = faulty(vkkit.kernel(tmp_path / "a.spv")).explore()
+def test_a_shader_with_no_lines_lists_its_accesses():
+    view = faulty(vkkit.kernel(glslc("#version 460\n" + FAULTY))).explore()
     rows = {row["text"]: row for row in view.line.rows}
     assert rows.keys() == {"read x", "write tile", "read tile", "barrier", "write y"}
     assert (rows["write y"]["count"], rows["write y"]["cost"]) == ("128", "32×")
@@ -146,13 +142,16 @@ def test_wild_indices_leave_the_scale_to_the_others():
 def test_what_has_no_picture_says_so():
     (text,) = simple("").explore().figure.axes[0].texts
     assert "touched no buffer" in text.get_text()
-    view = simple("x[i] = i;\nif (gl_WorkGroupID.x == 1999u) x[0] = i;", groups=2000, length=128_000).explore()
-    assert (view.line.value, counted(view)[5]) == (5, ("64", ""))
-    assert "Only later workgroups" in view.figure.axes[0].texts[0].get_text()
-    view.line.value = 4
+    late = simple("x[i] = i;\nif (gl_WorkGroupID.x == 1999u) x[i] += 1u;", groups=2000, length=128_000).explore()
+    late.line.value = 5
+    assert "Only later workgroups" in late.figure.axes[0].texts[0].get_text()
+
+
+def test_a_finding_in_a_late_workgroup_is_drawn():
+    view = simple("x[i] = i;\nif (i == 127999u) x[0] = i;", groups=2000, length=128_000).explore()
+    assert (view.line.value, view.workgroup.value) == (5, 1999)
+    assert marks(view, "two threads that race")
     assert view.line.rows[3]["findings"] == ["race: the other access to x is on line 5."]
-    view = simple("x[i == 127999u ? 0u : i] = i;", groups=2000, length=128_000).explore()
-    assert ("A race is not drawn" in view.figure.get_suptitle()) != bool(marks(view, "two threads that race"))
 
 
 def test_a_long_loop_is_drawn_with_few_marks():

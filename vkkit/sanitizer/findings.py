@@ -32,6 +32,7 @@ class Finding:
     count: int
     message: str
     other_line: int | None = None  # of the other access in a race
+    accesses: tuple[int, ...] = ()  # its first case, as places in its dispatch's log: one, or two for a race
 
     def __repr__(self) -> str:
         place = f"{self.kernel}" if self.line is None else f"{self.file}:{self.line}"
@@ -57,12 +58,17 @@ def _finding(kind: str, log: Accesses, at: int, threads: Any, count: int, messag
     site = log.sites[log.site[at]]
     file, line = site.line or (None, None)
     listed = log.invocations(threads[:MAX_THREADS])
-    return Finding(kind, log.kernel, site.name or None, file, line, listed, log.index(at), count, message)
+    return Finding(
+        kind, log.kernel, site.name or None, file, line, listed, log.index(at), count, message, accesses=(at,)
+    )
 
 
 def _by_site(log: Accesses, chosen: np.ndarray) -> Iterator[tuple[Site, int, np.ndarray, int]]:
-    """For each site among some accesses: the first access of its first thread, its threads, and how many there are."""
-    for number in np.unique(log.site[chosen]):
+    """For each site among some accesses: the first access of its first thread, its threads, and how many there are.
+
+    Writes come first, so that they speak for a line that also reads.
+    """
+    for number in sorted(np.unique(log.site[chosen]), key=lambda number: log.sites[number].action not in WRITES):
         own = chosen[log.site[chosen] == number]
         yield log.sites[number], int(own[np.argmin(log.thread[own])]), np.unique(log.thread[own]), len(own)
 
@@ -80,7 +86,7 @@ def out_of_bounds(log: Accesses, extents: Mapping[str, str]) -> Iterator[Finding
         side = "before the start" if min(indices) < 0 else "past the end"
         if any(not 0 <= index < length for index, length in limits) or site.space != "device":
             sizes = "".join(f"[{'' if length is None else length}]" for length in site.lengths)
-            why = f"{side} of {_array(site)}{sizes}"
+            why = f"{side} of an array that is declared as {sizes}"
         else:
             why = extents[site.name].format(side=side)
         yield _finding("out of bounds", log, at, threads, count, f"{_deed(log, at)}, {why}.{_others(threads)}")
@@ -99,7 +105,14 @@ def _barriers(log: Accesses, spoilt: set[int]) -> Iterator[Finding]:
             first, counts = log.invocations(threads[:1])[0], passes[groups[0]]
             how = "never reaches it" if counts.min() == 0 else "passes it less often than the others"
             message = f"only {np.sum(counts == counts.max())} of a workgroup's {size} threads reach this barrier"
-            yield _finding("barrier", log, int(own[0]), threads, len(groups), f"{message}. Thread {first} {how}.")
+            yield _finding(
+                "barrier",
+                log,
+                int(own[log.group[own] == groups[0]][0]),
+                threads,
+                len(groups),
+                f"{message}. Thread {first} {how}.",
+            )
 
 
 def _races(log: Accesses, pairs: np.ndarray) -> Iterator[Finding]:
@@ -120,7 +133,7 @@ def _races(log: Accesses, pairs: np.ndarray) -> Iterator[Finding]:
             why = "No barrier() lies between them."
         message = f"{_deed(log, at)}, and {_deed(log, other)}{_at(other_line, line)}. {why}"
         finding = _finding("race", log, at, log.thread[[at, other]], len(np.unique(own @ [len(log), 1])), message)
-        finding.other_line = other_line and other_line.number
+        finding.other_line, finding.accesses = other_line and other_line.number, (at, other)
         yield finding
 
 

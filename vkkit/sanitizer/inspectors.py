@@ -174,7 +174,7 @@ class BoundsCheck:
 
 @dataclass
 class Run:
-    """A dispatch, with how often each of its sites was reached, and the accesses of its first few workgroups."""
+    """A dispatch, with how often each of its sites was reached, and a sample of its accesses."""
 
     stage: str
     counts: np.ndarray
@@ -232,14 +232,17 @@ class Sanitizer:
         found = list(findings.findings(log, extents, {id(storage): marks for storage, marks in written.items()}))
         found.sort(key=lambda one: (one.file or "", one.line or 0, one.name or ""))
         counts = np.bincount(log.site, minlength=len(log.sites))
-        self.runs.append(Run(".".join(command.stages), counts, _sample(log), shader.texts, found))
+        kept = _sampled(log, found)
+        for one in found:
+            one.accesses = tuple(np.searchsorted(kept, one.accesses).tolist())
+        self.runs.append(Run(".".join(command.stages), counts, log[kept], shader.texts, found))
 
 
-def _sample(log: Accesses) -> Accesses:
-    """Whole workgroups: the first few, and the first that goes out of bounds."""
+def _sampled(log: Accesses, found: list[Finding]) -> np.ndarray:
+    """The accesses of whole workgroups: the first few, and those that show a finding."""
     group = log.group
     first = max(int(np.searchsorted(np.cumsum(np.bincount(group)), _SAMPLE, "right")), 1)
-    return log[(group < first) | (group == group[log.bad].min(initial=2**32))]
+    return np.flatnonzero((group < first) | np.isin(group, [group[at] for one in found for at in one.accesses]))
 
 
 def _note_transfer(command: Command, written: dict[Storage, np.ndarray]) -> None:

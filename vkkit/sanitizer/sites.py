@@ -1,5 +1,6 @@
 """The places in a shader that touch memory or wait at a barrier, and the lines that they come from."""
 
+import re
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -9,6 +10,7 @@ from vkkit.sanitizer.pointers import Runs
 
 READS = ("read", "atomic read", "atomic")
 WRITES = ("write", "atomic write", "atomic")
+_PREAMBLE = re.compile(r"\A(// OpModuleProcessed.*\n)+#line 1\n")  # which glslc puts before an embedded source
 
 
 class Line(NamedTuple):
@@ -47,6 +49,7 @@ class Lines:
         self._source = source = editor.source
         self._files = {one[1]: text_of(one[2:]) for one in editor.declared(Op.String)}
         embedded = {self._files[one[3]]: text_of(one[4:]) for one in editor.declared(Op.Source) if len(one) > 4}
+        embedded = {file: _PREAMBLE.sub("", text) for file, text in embedded.items()}
         self.texts: dict[str, str] = source.texts if source else embedded
         self.current: Line | None = None
         self.in_library = False

@@ -93,8 +93,8 @@ class Source:
             include = _INCLUDE.match(code)
             if parents and re.match(r"\s*#\s*pragma\s+once\b", code):
                 self._once.add(parents[-1])
-            elif include is None:
-                self.lines.append((label, number, code))
+            elif include is None:  # a #line would hide from errors and findings where a line really is
+                self.lines.append((label, number, "" if re.match(r"\s*#\s*line\b", code) else code))
             if include is None:
                 continue
             beside, ours = (folder / include[1]).resolve(), SHADERS / include[1]

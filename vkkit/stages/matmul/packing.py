@@ -88,7 +88,7 @@ def to_fragments(x: Array, batch: tuple[int, ...], rows: int, columns: int, is_b
         matrices=matrices,
         rows=rows,
         columns=columns,
-        groups=patches,
+        groups=patches + 1,
         config=fragment_macros(shape) | {"local_size": STRIP * lanes, "aligned": columns % 8 == 0, "IS_B": is_b},
     )
     return packed

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
-from vkkit.sanitizer.accesses import Accesses
 from vkkit.sanitizer.findings import Finding
 from vkkit.sanitizer.inspectors import Run
 from vkkit.sanitizer.report import Report
@@ -29,46 +28,6 @@ def _deed(site: Site) -> str:
 def _label(index: int, run: Run) -> str:
     kernel, count = run.sample.kernel, len(run.findings)
     return f"{index}: {kernel}" + (f", {count} finding{'s' * (count > 1)}" if count else "")
-
-
-def _threads(log: Accesses, invocations: list[Any]) -> np.ndarray:
-    """The log's numbers for some values of gl_GlobalInvocationID."""
-    places = np.array([(*np.atleast_1d(one), 0, 0)[:3] for one in invocations])
-    group, local = (one.T[::-1] for one in np.divmod(places, log.local_size))
-    return np.ravel_multi_index((*group, *local), (*log.groups[::-1], *log.local_size[::-1]))
-
-
-def _is_at(finding: Finding, log: Accesses, use: Use) -> bool:
-    site = use.site
-    if (finding.file, finding.line) != (site.line or (None, None)) or finding.name != (site.name or None):
-        return False
-    if (finding.kind == "barrier") != (site.action == "barrier"):
-        return False
-    if site.line:
-        return True
-    # With no lines to go by, it is where its first thread fell behind, or used its index.
-    here, thread = log.site == use.numbers[0], _threads(log, finding.threads[:1])[0]
-    own = np.flatnonzero(here & (log.thread == thread))
-    if finding.kind == "barrier":
-        passes = np.bincount(log.thread[here & (log.group == thread // math.prod(log.local_size))])
-        return len(own) < int(passes.max(initial=0))
-    return any(log.index(at) == finding.index for at in own.tolist())
-
-
-def _race(finding: Finding, log: Accesses) -> np.ndarray | None:
-    """Its two accesses, if both were kept."""
-    one, other = (np.flatnonzero((log.thread == thread) & ~log.bad) for thread in _threads(log, finding.threads))
-    lines = np.array([site.line.number if site.line else 0 for site in log.sites])
-    other = other[lines[log.site[other]] == (finding.other_line or 0)]
-    sizes = np.array([site.nbytes for site in log.sites])[log.site[other]]
-    for at in one[lines[log.site[one]] == (finding.line or 0)]:
-        site = log.sites[log.site[at]]
-        if site.name == finding.name and log.index(at) == finding.index:
-            same = np.array([(each.space, each.memory) == (site.space, site.memory) for each in log.sites])
-            gap = log.offset[other] - log.offset[at]
-            if len(found := other[same[log.site[other]] & (-sizes < gap) & (gap < site.nbytes)]):
-                return np.array([at, found[0]])
-    return None
 
 
 class AccessExplorer(Panel):
@@ -127,12 +86,11 @@ class AccessExplorer(Panel):
             self._uses.setdefault(use.site.line or Line(NO_SOURCE, unplaced), []).append(use)
         self._findings: dict[Line, list[Finding]] = {line: [] for line in self._uses}
         for finding in run.findings:
-            lines = [line for line, own in self._uses.items() if any(_is_at(finding, run.sample, use) for use in own)]
-            # With no lines, and in a workgroup that was not kept, there is only the array's name to go by.
-            name = finding.name or "barrier"
-            named = (line for line, own in self._uses.items() if name in (own[0].site.name, own[0].site.action))
-            for line in lines or [next(named, next(iter(self._uses)))]:
-                self._findings[line].append(finding)
+            self._findings[self._line_of(finding.accesses[0])].append(finding)
+
+    def _line_of(self, access: int) -> Line:
+        site = self._run.sample.site[access]
+        return next(line for line, own in self._uses.items() if any(site in use.numbers for use in own))
 
     def _ratio(self, line: Line) -> float:
         return max((use.ratio for use in self._uses[line] if use.requests), default=0)
@@ -162,12 +120,12 @@ class AccessExplorer(Panel):
 
     def _other_ends(self, line: Line) -> list[str]:
         """A race is reported at one of its two lines. This is the note for the other."""
-        names = {use.site.name for use in self._uses[line]}
+        races = [(one, [*map(self._line_of, one.accesses)]) for one in self._run.findings if one.other_line]
         return [
-            f"race: the other access to {one.name} is on line {one.line}"
-            + ("." if one.file == line.file else f" of {one.file}.")
-            for one in self._run.findings
-            if one.other_line == line.number and one.name in names and (one.file, one.line) != line
+            f"race: the other access to {one.name} is on line {own.number}"
+            + ("." if own.file == line.file else f" of {own.file}.")
+            for one, (own, other) in races
+            if other == line != own
         ]
 
     @property
@@ -177,8 +135,8 @@ class AccessExplorer(Panel):
     def _races(self, use: Use) -> list[np.ndarray]:
         """The pairs of racing accesses that it has one of, with its own first."""
         log = self._run.sample
-        pairs = (_race(one, log) for one in self._run.findings if one.kind == "race")
-        ordered = (pair[::step] for pair in pairs if pair is not None for step in (1, -1))
+        pairs = (np.array(one.accesses) for one in self._run.findings if one.kind == "race")
+        ordered = (pair[::step] for pair in pairs for step in (1, -1))
         return [pair for pair in ordered if log.site[pair[0]] in use.numbers]
 
     def _list_groups(self) -> None:
@@ -186,7 +144,7 @@ class AccessExplorer(Panel):
         log, own, size = self._run.sample, self._uses.get(self._picked, []), math.prod(self._run.sample.local_size)
         here = np.isin(log.site, [number for use in own for number in use.numbers])
         reached = np.flatnonzero(np.bincount(log.group[here])).tolist()
-        culprits = [_threads(log, one.threads[:1])[0] for one in self._findings.get(self._picked, [])]
+        culprits = [log.thread[one.accesses[0]] for one in self._findings.get(self._picked, [])]
         culprits += [log.thread[pair[0]] for use in own for pair in self._races(use)]
         faulty = [int(one // size) for one in (*culprits, *log.thread[here & log.bad][:1]) if one // size in reached]
         groups, before = sorted({*reached[:_GROUPS], *faulty}), self.workgroup.value
@@ -231,12 +189,10 @@ class AccessExplorer(Panel):
         return picture
 
     def _caption(self) -> str:
-        model, log = self._model, self._run.sample
+        model = self._model
         text = f"Workgroup {self._group_name(self.workgroup.value)}. The costs are a model's, not measured:"
         text += "\n" if self.narrow else " "
         text += f"{model.lanes} lanes, lines of {model.line_bytes} bytes, {model.banks} banks."
-        if any(one.kind == "race" and _race(one, log) is None for one in self._findings[self._picked]):
-            text += "\nA race is not drawn: one of its workgroups was not kept."
         return text
 
     def _draw_use(self, part: Any, use: Use, own: np.ndarray) -> None:
