@@ -5,6 +5,7 @@
 #include "quads.glsl"
 
 layout(constant_id = 10) const bool aligned_n = true;
+layout(constant_id = 11) const bool has_pairs = false;
 
 READS(Pairs, uvec2, 8);
 
@@ -15,7 +16,7 @@ layout(push_constant) uniform Arguments {
 #endif
     Output c;
     Pairs pairs; // for each batch, its matrix of a and of b; None where the batch's number times a step will do
-    uint a_step, b_step, pairs_step;
+    uint a_step, b_step;
     uint m, n, k;
     uint batches, splits, chunk;
 };
@@ -39,9 +40,7 @@ bool find_share(uint tile_rows, uint tile_columns, out Share share) {
     share.c = group_index() / (down * across);
 
     uint batch = share.c % batches;
-    uvec2 matrices = batch * uvec2(a_step, b_step);
-    // lavapipe loads even if the branch is not taken, so with None the step is 0.
-    if (!IS_NONE(pairs)) matrices = pairs.at[batch * pairs_step];
+    uvec2 matrices = has_pairs ? pairs.at[batch] : batch * uvec2(a_step, b_step);
     share.a = matrices.x;
     share.b = matrices.y;
     share.first = share.c / batches * chunk;

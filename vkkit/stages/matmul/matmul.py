@@ -142,15 +142,17 @@ def _multiply(launch: _Launch, product: Product, c: Array, min_groups: int) -> N
     chunk = tile_k * ceil_div(product.k, tile_k * max(wanted, 1))
     splits, size = ceil_div(product.k, chunk), math.prod(product.shape)
     sums = c if splits == 1 else empty((splits, size), np.float32)
+    arguments = product.arguments()
+    settings = {"aligned_n": product.n % 4 == 0, "has_pairs": arguments["pairs"] is not None} | launch.settings
     shader(launch.shader)(
-        product.arguments(),
+        arguments,
         a=launch.a,
         b=launch.b,
         c=sums,
         splits=splits,
         chunk=chunk,
         groups=tiles * splits,
-        config={"OUTPUT_BITS": 8 * sums.dtype.itemsize, "aligned_n": product.n % 4 == 0} | launch.settings,
+        config={"OUTPUT_BITS": 8 * sums.dtype.itemsize} | settings,
     )
     if splits > 1:
         ways = min(1 << ceil_div(splits, 8).bit_length() - 1, 32)

@@ -27,7 +27,7 @@ class Product(NamedTuple):
         if not set(counts) <= {1, self.batches}:
             a, b = (np.arange(math.prod(one), dtype=np.uint32).reshape(one) for one in (self.a_batch, self.b_batch))
             pairs = array(np.stack(np.broadcast_arrays(a, b), -1))
-        steps = {"a_step": int(counts[0] > 1), "b_step": int(counts[1] > 1), "pairs_step": int(pairs is not None)}
+        steps = {"a_step": int(counts[0] > 1), "b_step": int(counts[1] > 1)}
         return {"m": self.m, "n": self.n, "k": self.k, "batches": self.batches, "pairs": pairs, **steps}
 
 
