@@ -26,19 +26,20 @@ lint: env
 	"$(BIN)/ruff" format --check
 	"$(BIN)/mypy"
 
+# Most of the time goes on compiling shaders that run once, so this run turns LLVM's optimiser off. The others keep it.
 test-python: env
-	$(PYTEST) -q -n 2
+	GALLIVM_PERF=nopt $(PYTEST) -q -n 2 --dist worksteal
 
 # lavapipe's subgroup is its vector width over 32 bits. The run above has the default, 256.
 test-subgroups: env
-	VKKIT_DEVICE=software LP_NATIVE_VECTOR_WIDTH=128 $(PYTEST) -q -n 2 -m subgroups
-	VKKIT_DEVICE=software LP_NATIVE_VECTOR_WIDTH=512 $(PYTEST) -q -n 2 -m subgroups
+	VKKIT_DEVICE=software LP_NATIVE_VECTOR_WIDTH=128 $(PYTEST) -q -n 2 --dist worksteal -m subgroups
+	VKKIT_DEVICE=software LP_NATIVE_VECTOR_WIDTH=512 $(PYTEST) -q -n 2 --dist worksteal -m subgroups
 
 test-notebooks: env
 	$(PYTEST) -q -n 2 --dist loadscope --nbval-lax --nbval-current-env notebooks
 
 test-browser: env
-	$(PYTEST) -q -m browser
+	$(PYTEST) -q -n 2 --dist loadfile -m browser
 
 # Needs Debian's spirv-cross and mesa-vulkan-drivers, but no GPU.
 test-compilers: env

@@ -24,16 +24,17 @@ class Case(NamedTuple):
     config: dict[str, Any] | None = None  # with None it has to work everywhere; with any other it may be unsupported
 
 
-def cases() -> Iterator[Case]:
+def cases(size: int = 20_000) -> Iterator[Case]:
+    """`size` is a multiple of 200, and large enough for several tiles."""
     rng = np.random.default_rng(0)
-    keys, reals = rng.integers(0, 2**32, 20_000, np.uint32), rng.uniform(1, 2, (3, 20_000)).astype(np.float32)
+    keys, reals = rng.integers(0, 2**32, size, np.uint32), rng.uniform(1, 2, (3, size)).astype(np.float32)
     points, camera = rng.standard_normal((300, 3)), vkkit.Camera.look_at((0, 0, -6), width=48, height=32)
     mesh = np.c_[points, np.ones(300)] @ camera.view_proj.T, np.arange(300).reshape(-1, 3), (32, 48)
     columns = keys % 7, reals[0], reals[1]
     shapes = rng.uniform(0.05, 0.3, (300, 3)), rng.standard_normal((300, 4)), rng.random(300), rng.random((300, 1, 3))
 
     def halves() -> tuple[Any, ...]:
-        return reals.astype(np.float16).reshape(300, 200), reals.astype(np.float16).reshape(200, 300)
+        return reals.astype(np.float16).reshape(-1, 200), reals.astype(np.float16).reshape(200, -1)
 
     inputs: dict[Any, Callable[[], tuple[Any, ...]]] = {
         vkkit.histogram: lambda: (reals, 64, (1, 2)),
@@ -48,7 +49,7 @@ def cases() -> Iterator[Case]:
         vkkit.rasterize: lambda: mesh,
         vkkit.interpolate: lambda: (points, vkkit.rasterize(*mesh)),
         vkkit.texture: lambda: (reals[:, :64].T.reshape(8, 8, 3), points[:, :2]),
-        vkkit.matmul: lambda: (reals.reshape(300, 200), reals.reshape(200, 300)),
+        vkkit.matmul: lambda: (reals.reshape(-1, 200), reals.reshape(200, -1)),
         vkkit.class_stats: lambda: columns,
         vkkit.class_outliers: lambda: (*columns, vkkit.class_stats(*columns)),
         vkkit.render_splats: lambda: (vkkit.Splats(points, *shapes), camera),

@@ -27,10 +27,11 @@ def run(found):
 
 
 @pytest.mark.parametrize("profile", PROFILES)
-@pytest.mark.parametrize("dtype", ["uint32", "int64", "float64"])
-def test_scans_and_sorts_are_right(profile, dtype):
+def test_scans_and_sorts_are_right(profile):
+    """With a narrow type, and a wide one: float64 where the profile lacks it, since it then goes by its bits."""
     with profiled(profile):
-        run(cases.of_type(random_data, 20_011, dtype))
+        for dtype in "uint32", "int64" if "shaderFloat64" in vkkit.device().features else "float64":
+            run(cases.of_type(random_data, 20_011, dtype))
 
 
 @pytest.mark.parametrize("profile", PROFILES)

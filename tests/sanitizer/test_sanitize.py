@@ -1,3 +1,5 @@
+import re
+
 import numpy as np
 import pytest
 from compiling import glslc
@@ -253,7 +255,8 @@ def test_under_a_profile(add_one):
         assert {one.kind for one in vkkit.sanitize(add_one, X).findings} == {"out of bounds"}
 
 
-BUILT_IN = {case.label: case for case in cases() if "many tiles" not in case.label}
+# The variants of argsort are those of sort_pairs.
+BUILT_IN = {case.label: case for case in cases(5000) if not re.search("many tiles|argsort,", case.label)}
 BUILT_IN["matmul, packed"] = BUILT_IN["matmul, coopmat"]._replace(config={"variant": "coopmat", "packed": True})
 
 

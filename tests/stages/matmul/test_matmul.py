@@ -1,3 +1,5 @@
+import platform
+
 import numpy as np
 import pytest
 from helpers import checked, with_device_length
@@ -23,12 +25,16 @@ METHODS = {
 }
 
 
+def has_no_images(device):
+    return device.software and device.subgroup_size != 8 and platform.machine() == "x86_64"
+
+
 def skip_unless_offered(config):
     device = vkkit.device()
     shapes = cooperative.fragments(device)
     if config["variant"] == "coopmat" and not shapes:
         pytest.skip("no cooperative matrices")
-    if config["variant"] == "block4x4" and device.software and device.subgroup_size > 8:
+    if config["variant"] == "block4x4" and has_no_images(device):
         pytest.skip("lavapipe gets images wrong")
     if config.get("packed") and not (
         device.vendor in ("nvidia", "software") and shapes[0].m ** 2 == 8 * device.subgroup_size
@@ -244,7 +250,7 @@ def test_it_tunes_with_packed_weights(rng):
 @pytest.mark.subgroups
 def test_block4x4_is_right_or_refused_at_every_subgroup_size(rng, device):
     a, config = whole(rng, (300, 200), np.float32), {"variant": "block4x4"}
-    if device.software and device.subgroup_size > 8:
+    if has_no_images(device):
         with pytest.raises(vkkit.UnsupportedError, match="LP_NATIVE_VECTOR_WIDTH"):
             vkkit.matmul(a, a.T, config=config)
     else:

@@ -2,6 +2,7 @@
 
 import hashlib
 import math
+import platform
 from collections import Counter
 from collections.abc import Mapping
 from typing import Any
@@ -111,10 +112,10 @@ class Pipeline:
         if (largest := max((one.binding for one in self.bindings), default=0)) > _MAX_BINDING:
             raise UnsupportedError(f"{self.name} uses binding {largest:,}; the largest may be {_MAX_BINDING:,}.")
         kinds = Counter(one.kind for one in self.bindings)
-        if device.software and device.subgroup_size > 8 and kinds.keys() - {"buffer", "uniform"}:
-            raise UnsupportedError(
-                "lavapipe's shaders get images wrong with LP_NATIVE_VECTOR_WIDTH above 256. Unset it."
-            )
+        # On x86, lavapipe's image functions are right only at its default width: others crash, or give wrong texels.
+        odd_width = device.software and device.subgroup_size != 8 and platform.machine() in ("x86_64", "AMD64")
+        if odd_width and kinds.keys() - {"buffer", "uniform"}:
+            raise UnsupportedError("lavapipe's shaders cannot use images unless LP_NATIVE_VECTOR_WIDTH is 256.")
         sets = 1 + max((one.set for one in self.bindings), default=-1)
         for what, needed, limit in [
             ("threads in a workgroup", math.prod(self.local_size), limits["maxComputeWorkGroupInvocations"]),
