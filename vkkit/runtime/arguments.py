@@ -10,8 +10,8 @@ import numpy as np
 
 from vkkit.errors import UnsupportedError
 from vkkit.runtime.array import Array, host_array, upload
+from vkkit.runtime.compile.interface import Binding, Type
 from vkkit.runtime.compile.packing import pack_into
-from vkkit.runtime.compile.spirv import Binding, Type
 from vkkit.runtime.execute.commands import Pointers
 from vkkit.runtime.naming import Naming
 from vkkit.runtime.vulkan.device import Device

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 from vkkit.errors import suggestion
 from vkkit.runtime.array import Array
+from vkkit.runtime.compile.interface import Binding, Type
 from vkkit.runtime.compile.packing import members_of
-from vkkit.runtime.compile.spirv import Binding, Type
 from vkkit.runtime.vulkan.image import Image
 
 _PUSH = "push_constants"  # all of them at once, which is the only way where their names are stripped

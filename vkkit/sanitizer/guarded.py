@@ -5,7 +5,8 @@ With a function for each, none of the shader's own blocks has to be cut.
 
 from dataclasses import dataclass
 
-from vkkit.runtime.compile.editor import Editor, Instruction, Op, Space, Writer
+from vkkit.runtime.compile.editor import Editor, Instruction, Writer
+from vkkit.runtime.compile.words import Op, Space
 from vkkit.runtime.execute.poison import GUARD
 from vkkit.sanitizer.pointers import Path, Placed, Pointers
 from vkkit.sanitizer.records import BAD, SLOT_SHIFT, Recorder

@@ -5,7 +5,8 @@ from collections import defaultdict
 from typing import Any, NamedTuple
 
 from vkkit.errors import UnsupportedError
-from vkkit.runtime.compile.editor import Editor, Instruction, Mark, Op, Space, Writer
+from vkkit.runtime.compile.editor import Editor, Instruction, Writer
+from vkkit.runtime.compile.words import Mark, Op, Space
 from vkkit.runtime.execute.poison import GUARD
 from vkkit.runtime.vulkan.pipeline import Pipeline
 from vkkit.sanitizer.guarded import MATRIX_ACCESSES, Guarded, pointer_place

@@ -4,7 +4,8 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from vkkit.runtime.compile.editor import Editor, Instruction, Mark, Op, Space
+from vkkit.runtime.compile.editor import Editor, Instruction
+from vkkit.runtime.compile.words import Mark, Op, Space
 
 CHAINS = (Op.AccessChain, Op.InBoundsAccessChain, Op.PtrAccessChain)
 Runs = tuple[tuple[int, int], ...]  # the offset and size of each stretch of bytes
@@ -50,7 +51,7 @@ class Pointers:
         self._editor, self._values = editor, values
 
     def number(self, constant: int) -> int:
-        return int(self._editor.module._value(constant, self._values))
+        return int(self._editor.module.value(constant, self._values))
 
     def path(self, pointer: int) -> Path:
         editor = self._editor

@@ -8,7 +8,8 @@ A slot is an array that the host describes in the log's header: each binding, th
 from collections.abc import Sequence
 
 from vkkit.runtime.compile import log
-from vkkit.runtime.compile.editor import Editor, Op, Space, Writer
+from vkkit.runtime.compile.editor import Editor, Writer
+from vkkit.runtime.compile.words import Op, Space
 from vkkit.runtime.vulkan.pipeline import Pipeline
 
 SLOT_SHIFT, BAD, CALLER_SHIFT, INDICES = 20, 1 << 31, 16, 3

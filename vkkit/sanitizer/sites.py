@@ -4,8 +4,9 @@ import re
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from vkkit.runtime.compile.editor import Editor, Instruction, Op, text_of
+from vkkit.runtime.compile.editor import Editor, Instruction
 from vkkit.runtime.compile.source import SHADERS
+from vkkit.runtime.compile.words import Op, string
 from vkkit.sanitizer.pointers import Runs
 
 READS = ("read", "atomic read", "atomic")
@@ -47,8 +48,8 @@ class Lines:
 
     def __init__(self, editor: Editor) -> None:
         self._source = source = editor.source
-        self._files = {one[1]: text_of(one[2:]) for one in editor.declared(Op.String)}
-        embedded = {self._files[one[3]]: text_of(one[4:]) for one in editor.declared(Op.Source) if len(one) > 4}
+        self._files = {one[1]: string(one[2:]) for one in editor.declared(Op.String)}
+        embedded = {self._files[one[3]]: string(one[4:]) for one in editor.declared(Op.Source) if len(one) > 4}
         embedded = {file: _PREAMBLE.sub("", text) for file, text in embedded.items()}
         self.texts: dict[str, str] = source.texts if source else embedded
         self.current: Line | None = None

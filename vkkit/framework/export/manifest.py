@@ -13,7 +13,7 @@ from vkkit.framework.export import requirements
 from vkkit.framework.export.files import FORMAT, Files, stem_for
 from vkkit.framework.export.memory import Memory, memories, unique
 from vkkit.framework.export.work import Work
-from vkkit.runtime.compile.spirv import Binding, Type
+from vkkit.runtime.compile.interface import Binding, Type
 from vkkit.runtime.execute import encoder, transfer
 from vkkit.runtime.execute.commands import Barrier, Command, Copy, Dispatch, Fill, Span, Update
 from vkkit.runtime.execute.program import start_untraced

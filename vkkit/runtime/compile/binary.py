@@ -4,19 +4,19 @@ from pathlib import Path
 
 from vkkit.errors import CompileError, suggestion
 from vkkit.runtime.compile import tools
-from vkkit.runtime.compile.spirv import Instruction, Module, assembled, instructions, string
+from vkkit.runtime.compile.spirv import Module
+from vkkit.runtime.compile.words import Instruction, Op, assembled, instructions, string
 from vkkit.runtime.watch import Files
 
 _MAGIC = b"\x03\x02\x23\x07"
-_EXTENSION, _ENTRY_POINT, _MODES = 10, 15, (16, 331)
-_FUNCTION, _CALL, _LABEL, _ANNOTATIONS = 54, 57, 248, (5, 71, 332)
+_MODES, _ANNOTATIONS = (Op.ExecutionMode, Op.ExecutionModeId), (Op.Name, Op.Decorate, Op.DecorateId)
 _TYPES = {*range(19, 39), 4456, 4472, 5341, 5358, 5370, 5371}
 _TAKE_FUNCTIONS = range(5366, 5370)  # NVIDIA's operations on cooperative matrices
 _COMPUTE = 5
 _STAGES = {0: "a vertex shader", 3: "a geometry shader", 4: "a fragment shader", 6: "an OpenCL kernel"}
 # What HLSL compilers add for reflection. It changes nothing, but few drivers accept it.
 _NOTES = {"SPV_GOOGLE_decorate_string", "SPV_GOOGLE_hlsl_functionality1", "SPV_GOOGLE_user_type"}
-_DECORATE_STRING, _DECORATE_ID, _COUNTER_BUFFER = (5632, 5633), 332, 5634
+_DECORATE_STRING, _COUNTER_BUFFER = (5632, 5633), 5634
 
 
 def is_spirv(path: Path) -> bool:
@@ -65,7 +65,7 @@ def _not_spirv(code: bytes) -> str | None:
 
 def _entry_point(code: bytes, label: str, entry: str | None) -> tuple[int, ...]:
     """The operands of the OpEntryPoint that is asked for. With no name, of the only one, or else of `main`."""
-    declared = [operands for opcode, operands in instructions(code) if opcode == _ENTRY_POINT]
+    declared = [operands for opcode, operands in instructions(code) if opcode == Op.EntryPoint]
     compute = {string(operands[2:]): operands for operands in declared if operands[0] == _COMPUTE}
     if any("\N{REPLACEMENT CHARACTER}" in name for name in compute):
         raise CompileError(f"{label} is not valid SPIR-V. The name of an entry point is not UTF-8.")
@@ -85,24 +85,24 @@ def _only(code: bytes, entry_point: tuple[int, ...]) -> bytes:
     declarations, functions = list[Instruction](), dict[int, list[Instruction]]()
     section = declarations
     for opcode, operands in instructions(code):
-        if opcode == _FUNCTION:
+        if opcode == Op.Function:
             section = functions[operands[1]] = []
         section.append((opcode, operands))
     reached = _reached(functions, entry_point[1])
     types = {operands[0] for opcode, operands in declarations if opcode in _TYPES}
     gone = {
-        operands[0 if opcode == _LABEL else 1]
+        operands[0 if opcode == Op.Label else 1]
         for function in functions.keys() - reached
         for opcode, operands in functions[function]
-        if opcode == _LABEL or (operands and operands[0] in types)
+        if opcode == Op.Label or (operands and operands[0] in types)
     }
 
     def needed(opcode: int, operands: tuple[int, ...]) -> bool:
-        if opcode == _ENTRY_POINT:
+        if opcode == Op.EntryPoint:
             return operands == entry_point
-        if opcode == _EXTENSION:
+        if opcode == Op.Extension:
             return string(operands) not in _NOTES
-        if opcode in _DECORATE_STRING or (opcode == _DECORATE_ID and operands[1] == _COUNTER_BUFFER):
+        if opcode in _DECORATE_STRING or (opcode == Op.DecorateId and operands[1] == _COUNTER_BUFFER):
             return False
         return opcode not in (*_MODES, *_ANNOTATIONS) or operands[0] not in gone
 
@@ -114,7 +114,11 @@ def _reached(functions: dict[int, list[Instruction]], start: int) -> set[int]:
     reached, fresh = set[int](), {start}
     while fresh:
         reached |= fresh
-        calls = [one for id_ in fresh for one in functions[id_] if one[0] == _CALL or one[0] in _TAKE_FUNCTIONS]
-        named = {id_ for opcode, operands in calls for id_ in (operands[2:3] if opcode == _CALL else operands)}
+        calls = [
+            one for id_ in fresh for one in functions[id_] if one[0] == Op.FunctionCall or one[0] in _TAKE_FUNCTIONS
+        ]
+        named = {
+            id_ for opcode, operands in calls for id_ in (operands[2:3] if opcode == Op.FunctionCall else operands)
+        }
         fresh = (named & functions.keys()) - reached
     return reached

@@ -3,61 +3,17 @@
 from __future__ import annotations
 
 import contextlib
+import itertools
 import struct
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from enum import IntEnum
-
-import numpy as np
 
 from vkkit.runtime.compile.compiler import compile_glsl
 from vkkit.runtime.compile.spirv import Module
+from vkkit.runtime.compile.words import Mark, Op, Space, assembled, instructions, string, string_length, string_words
 
 Instruction = list[int]  # the opcode, then its operands
 OURS = "vkkit."  # starts the name of all that a rewriting adds; no shading language allows the dot
-
-
-class Op(IntEnum):
-    """Opcodes, as the SPIR-V specification names and numbers them."""
-
-    Undef, Source, Name, MemberName, String, Line, Extension, ExtInstImport, ExtInst = 1, 3, 5, 6, 7, 8, 10, 11, 12
-    MemoryModel, EntryPoint, Capability, TypeVoid, TypeBool, TypeInt, TypeFloat = 14, 15, 17, 19, 20, 21, 22
-    TypeVector, TypeMatrix, TypeArray, TypeRuntimeArray, TypeStruct, TypePointer = 23, 24, 28, 29, 30, 32
-    TypeFunction, TypeForwardPointer, ConstantTrue, Constant, ConstantNull = 33, 39, 41, 43, 46
-    Function, FunctionParameter, FunctionEnd, FunctionCall, Variable, Load, Store = 54, 55, 56, 57, 59, 61, 62
-    CopyMemory, AccessChain, InBoundsAccessChain, PtrAccessChain, Decorate, MemberDecorate = 63, 65, 66, 67, 71, 72
-    VectorShuffle, CompositeConstruct, CompositeExtract, CopyObject, ImageWrite = 79, 80, 81, 83, 99
-    UConvert, SConvert, FConvert, ConvertPtrToU, ConvertUToPtr, Bitcast = 113, 114, 115, 117, 120, 124
-    IAdd, ISub, IMul, SDiv, LogicalOr, LogicalAnd, LogicalNot, Select, IEqual = (
-        128,
-        130,
-        132,
-        135,
-        166,
-        167,
-        168,
-        169,
-        170,
-    )
-    ULessThan, ULessThanEqual, ShiftRightLogical, ShiftLeftLogical, BitwiseOr = 176, 178, 194, 196, 197
-    ControlBarrier, MemoryBarrier, AtomicLoad, AtomicStore, AtomicIAdd = 224, 225, 227, 228, 234
-    Phi, LoopMerge, SelectionMerge, Label, Branch, BranchConditional = 245, 246, 247, 248, 249, 250
-    ImageTexelPointer, AtomicCompareExchange, Return, ReturnValue, NoLine = 60, 230, 253, 254, 317
-    TypeCooperativeMatrix, CooperativeMatrixLoad, CooperativeMatrixStore = 4456, 4457, 4458
-
-
-class Space(IntEnum):
-    """Storage classes."""
-
-    Input, Uniform, Workgroup, Private, Function, PushConstant, StorageBuffer = 1, 2, 4, 6, 7, 9, 12
-    PhysicalStorageBuffer = 5349
-
-
-class Mark(IntEnum):
-    """Decorations."""
-
-    Block, BufferBlock, RowMajor, ArrayStride, MatrixStride, BuiltIn, Aliased = 2, 3, 4, 6, 7, 11, 20
-    Binding, DescriptorSet, Offset = 33, 34, 35
 
 
 # The opcodes of each part of a module that comes before its types, in the order in which they must stand.
@@ -83,15 +39,6 @@ _CAPABILITIES: dict[tuple[int, ...], int] = {
 _VERSION_1_3, _VERSION_1_4 = 0x10300, 0x10400
 
 
-def text_words(text: str) -> list[int]:
-    data = text.encode() + b"\0"
-    return np.frombuffer(data + bytes(-len(data) % 4), np.uint32).tolist()
-
-
-def text_of(words: Sequence[int]) -> str:
-    return struct.pack(f"{len(words)}I", *words).split(b"\0")[0].decode(errors="replace")
-
-
 class Editor:
     """A module's instructions, with line numbers if vkkit has its source. Change `code`, then call `finished`."""
 
@@ -101,24 +48,23 @@ class Editor:
         if module.source and not rewritten:
             module = Module(compile_glsl(module.source, module.macros, lines=True), module.source, module.macros)
         self.module = module
-        words = np.frombuffer(module.code, np.uint32).tolist()
-        self._header, self._sections = words[:5], [list[Instruction]() for _ in _SECTIONS]
+        self._header, self._sections = (
+            list(struct.unpack("5I", module.code[:20])),
+            [list[Instruction]() for _ in _SECTIONS],
+        )
         self._globals, self.code, self._added = list[Instruction](), list[Instruction](), list[Instruction]()
         self.types: dict[int, Instruction] = {}  # each without its own id
         self.values: dict[int, Instruction] = {}  # the instruction that gives each
         self.constants: set[int] = set()  # and all else that is declared outside the functions
         self.marks: defaultdict[int | tuple[int, int], dict[int, int]] = defaultdict(dict)
         self._known: dict[tuple[int, ...], int] = {}
-        at = 5
-        while at < len(words):
-            end = at + (words[at] >> 16)
-            self._read([words[at] & 0xFFFF, *words[at + 1 : end]])
-            at = end
+        for opcode, operands in instructions(module.code):
+            self._read([opcode, *operands])
         self.void, self.bool = self.type(Op.TypeVoid), self.type(Op.TypeBool)
         self.uint, self.wide = self.type(Op.TypeInt, 32, 0), self.type(Op.TypeInt, 64, 0)
         # A shader may declare a narrow type only to load and store it, but what is added also passes it around.
-        for opcode, *operands in self.types.values():
-            if capability := _CAPABILITIES.get((opcode, *operands[:1])):
+        for declared in self.types.values():
+            if capability := _CAPABILITIES.get(tuple(declared[:2])):
                 self.declare([Op.Capability, capability])
 
     def _read(self, instruction: Instruction) -> None:
@@ -188,7 +134,7 @@ class Editor:
 
     def variable(self, name: str, type_: int, space: Space, *initial: int) -> int:
         self._read_global([Op.Variable, self.type(Op.TypePointer, space, type_), id_ := self.new_id(), space, *initial])
-        self.declare([Op.Name, id_, *text_words(OURS + name)])
+        self.declare([Op.Name, id_, *string_words(OURS + name)])
         if space == Space.Input or self._header[1] >= _VERSION_1_4:
             self.declared(Op.EntryPoint)[0].append(id_)
         return id_
@@ -196,7 +142,7 @@ class Editor:
     def built_in(self, number: int, type_: int) -> int:
         """The variable, which is added with that type unless the shader has its own."""
         entry = self.declared(Op.EntryPoint)[0]
-        interface = entry[3 + len(text_words(text_of(entry[3:]))) :]
+        interface = entry[3 + string_length(entry[3:]) :]
         for id_ in interface:
             if self.marks[id_].get(Mark.BuiltIn) == number:
                 return id_
@@ -209,7 +155,7 @@ class Editor:
         self.marks[id_][mark] = operands[-1] if operands else mark
 
     def member_name(self, struct: int, index: int) -> str:
-        return next((text_of(one[3:]) for one in self.declared(Op.MemberName) if one[1:3] == [struct, index]), "")
+        return next((string(one[3:]) for one in self.declared(Op.MemberName) if one[1:3] == [struct, index]), "")
 
     def is_ours(self, id_: int) -> bool:
         return self.module.names.get(id_, "").startswith(OURS)
@@ -219,7 +165,7 @@ class Editor:
         """Adds a function, given the types of its result and its parameters. One with a result must return it."""
         writer = Writer(self, [])
         writer.id = writer.op(Op.Function, result, 0, self.type(Op.TypeFunction, result, *parameters))
-        self._sections[_SECTION_OF[Op.Name]].append([Op.Name, writer.id, *text_words(OURS + name)])
+        self._sections[_SECTION_OF[Op.Name]].append([Op.Name, writer.id, *string_words(OURS + name)])
         writer.parameters = [writer.op(Op.FunctionParameter, type_) for type_ in parameters]
         for parameter, type_ in zip(writer.parameters, parameters, strict=True):
             if self.types[type_][0] == Op.TypePointer:
@@ -232,11 +178,9 @@ class Editor:
         self._added += writer.code
 
     def finished(self) -> Module:
-        words = [self._header[0], max(self._header[1], _VERSION_1_3), *self._header[2:]]
-        for section in (*self._sections, self._globals, self.code, self._added):
-            for opcode, *operands in section:
-                words += (len(operands) + 1) << 16 | opcode, *operands
-        return Module(np.array(words, np.uint32).tobytes(), self.source, self._macros)
+        header = struct.pack("5I", self._header[0], max(self._header[1], _VERSION_1_3), *self._header[2:])
+        everything = itertools.chain(*self._sections, self._globals, self.code, self._added)
+        return Module(assembled(header, ((one[0], tuple(one[1:])) for one in everything)), self.source, self._macros)
 
 
 class Writer:

@@ -7,7 +7,8 @@ Threads are numbered workgroup by workgroup.
 import math
 from collections.abc import Sequence
 
-from vkkit.runtime.compile.editor import Editor, Mark, Op, Space, Writer, text_words
+from vkkit.runtime.compile.editor import Editor, Writer
+from vkkit.runtime.compile.words import Mark, Op, Space, string_words
 
 COUNT, CAPACITY, ADDRESS, OWN = 0, 1, 2, 4  # places in the header; the address takes two, and a user's own follow
 RECORD_WORDS = 8
@@ -27,7 +28,7 @@ class Log:
     def __init__(self, editor: Editor, name: str, local_size: Sequence[int], counts_all: bool) -> None:
         self._editor, self._local_size = editor, local_size
         editor.declare([Op.Capability, _PHYSICAL_ADDRESSES])
-        editor.declare([Op.Extension, *text_words("SPV_KHR_physical_storage_buffer")])
+        editor.declare([Op.Extension, *string_words("SPV_KHR_physical_storage_buffer")])
         model = editor.declared(Op.MemoryModel)[0]
         model[1] = _PHYSICAL_ADDRESSING
         self._scope = editor.constant(_QUEUE_FAMILY if model[2] == _VULKAN_MEMORY_MODEL else _DEVICE)
@@ -66,7 +67,7 @@ class Log:
         editor.mark(words, Mark.ArrayStride, 4)
         editor.mark(block, Mark.Block)
         editor.declare([Op.MemberDecorate, block, 0, Mark.Offset, 0])
-        editor.declare([Op.MemberName, block, 0, *text_words("words")])
+        editor.declare([Op.MemberName, block, 0, *string_words("words")])
         taken = [marks[Mark.Binding] for marks in editor.marks.values() if Mark.Binding in marks]
         header = editor.variable(name, block, Space.StorageBuffer)
         editor.mark(header, Mark.DescriptorSet, 0)

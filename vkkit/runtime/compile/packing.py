@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from vkkit.runtime.compile.spirv import Type
+from vkkit.runtime.compile.interface import Type
 
 
 def members_of(struct: Type, value: Any, what: str) -> list[Any]:

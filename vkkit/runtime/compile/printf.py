@@ -8,8 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from vkkit.runtime.compile import log
-from vkkit.runtime.compile.editor import Editor, Instruction, Op, Writer, text_of
+from vkkit.runtime.compile.editor import Editor, Instruction, Writer
 from vkkit.runtime.compile.spirv import Module
+from vkkit.runtime.compile.words import Op, string
 
 DISPATCH = log.OWN  # the header's word that tells one dispatch from the next, and is the third of each record
 _DATA_WORDS = log.RECORD_WORDS - 3
@@ -68,8 +69,8 @@ def rewritten(module: Module, local_size: Sequence[int]) -> tuple[Module, dict[i
     """The shader with a log, and its calls by the site in their records."""
     editor = Editor(module)
     output, calls = log.Log(editor, "prints", local_size, counts_all=True), {}
-    imports = {one[1] for one in editor.declared(Op.ExtInstImport) if text_of(one[2:]) == _IMPORT}
-    strings = {one[1]: text_of(one[2:]) for one in editor.declared(Op.String)}
+    imports = {one[1] for one in editor.declared(Op.ExtInstImport) if string(one[2:]) == _IMPORT}
+    strings = {one[1]: string(one[2:]) for one in editor.declared(Op.String)}
     writer = Writer(editor, list[Instruction]())
     for instruction in editor.code:
         if instruction[0] != Op.ExtInst or instruction[3] not in imports:

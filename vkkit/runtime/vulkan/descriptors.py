@@ -4,7 +4,7 @@ import struct
 from collections.abc import Sequence
 from typing import Any
 
-from vkkit.runtime.compile.spirv import Binding
+from vkkit.runtime.compile.interface import Binding
 from vkkit.runtime.vulkan import instance, vk
 from vkkit.runtime.vulkan.command_buffer import DESCRIPTOR_TYPES, Call, CommandBuffer
 from vkkit.runtime.vulkan.device import Device

@@ -11,8 +11,9 @@ import numpy as np
 
 from vkkit.errors import UnsupportedError
 from vkkit.runtime.compile import finishing, needs, printf
+from vkkit.runtime.compile.interface import Type
 from vkkit.runtime.compile.packing import pack_into
-from vkkit.runtime.compile.spirv import Module, Type
+from vkkit.runtime.compile.spirv import Module
 from vkkit.runtime.vulkan import instance, subgroups, vk
 from vkkit.runtime.vulkan.descriptors import Layout
 from vkkit.runtime.vulkan.device import Device
