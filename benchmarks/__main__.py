@@ -9,7 +9,7 @@ from pathlib import Path
 import vkkit
 from benchmarks.harness import Bench
 
-GROUPS = ["primitives", "hard_inputs", "matmul", "class_stats", "raster", "splats", "overheads", "growth"]
+GROUPS = ["plain", "primitives", "hard_inputs", "matmul", "class_stats", "raster", "splats", "overheads", "growth"]
 
 
 def main() -> int:
@@ -41,7 +41,7 @@ def main() -> int:
         header |= {"vkkit": vkkit.__version__, "date": str(datetime.date.today()), "failed": failed}
         results = {**header, "rows": bench.rows, "costs": bench.costs, "growth": bench.growth}
         options.output.write_text(json.dumps(results, indent=1) + "\n")
-    print(f"Wrote {options.output}." + f" FAILED: {', '.join(failed)}" * bool(failed))
+    print(f"Wrote {options.output}." + (f" FAILED: {', '.join(failed)}" if failed else ""))
     return bool(failed)
 
 

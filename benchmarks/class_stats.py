@@ -50,14 +50,14 @@ def row(bench: Bench, name: str, columns: list[np.ndarray], size: int, required:
 
         tensors = [torch.from_numpy(column).cuda() for column in columns]
         expected = [[part.cpu().numpy() for part in parts] for parts in with_torch(*tensors, size)]
-        peer = "PyTorch", bench.torch(lambda: with_torch(*tensors, size))
+        peer = "PyTorch", bench.torch(lambda: with_torch(*tensors, size))  # bincount asks the host for its size
     else:
         expected = list(with_numpy(*columns, size))
         peer = "NumPy", wall_time(lambda: with_numpy(*columns, size), 1)
     checking.compare(to_host(stats[:8]), expected[0][:8], 1e-9, 1e-9)
     checking.compare(rows.mark.numpy(), expected[1][3])
     moved = 2 * sum(array.nbytes for array in arrays) + sum(array.nbytes for array in rows)
-    bench.add(name, ours, *peer, required, terabytes_per_second=round(moved / ours.device / 1e12, 3))
+    bench.add(name, ours, *peer, required, by_wall=True, terabytes_per_second=round(moved / ours.device / 1e12, 3))
 
 
 def run(bench: Bench) -> None:
@@ -65,7 +65,7 @@ def run(bench: Bench) -> None:
     rng = np.random.default_rng(0)
     source, target = 1 + 99 * rng.random((2, 1 << bits), np.float32)
     for size, share, required in (1024, 0, REQUIRED), (1024, 0.99, REQUIRED), (2**20, 0, None):
-        name = f"class statistics, 2^{bits}, {size:,} classes" + ", skewed" * bool(share)
+        name = f"class statistics, 2^{bits}, {size:,} classes" + (", skewed" if share else "")
         if bench.wants(name):
             classes = rng.integers(0, size, 1 << bits, np.int32)
             classes[rng.random(1 << bits, np.float32) < share] = 7

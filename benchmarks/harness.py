@@ -9,24 +9,28 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import vkkit
+from vkkit.framework.trees import map_leaves
+from vkkit.kit import compare
 from vkkit.runtime.execute.commands import Barrier, Timestamp
 from vkkit.runtime.execute.program import Program
 
 SAMPLES = 9
 SAMPLE_SECONDS = 0.01  # calls are repeated back to back for about this long
+PLAIN_CALLS = 50  # in a row, before one wait
 WARM_SECONDS = 0.3  # of long submissions, which bring an idle GPU's clock back up
 
 
 class Timing(NamedTuple):
     device: float  # seconds a call, by the device's clock
     wall: float  # seconds for one replay, submission and wait included
+    plain: float  # seconds for each of many plain calls, by the wall clock
 
 
-def _median(batch: Callable[[int], Callable[[], float]], warm: bool) -> float:
-    """`batch(n)` gives a function that makes n calls and returns the seconds that they took."""
-    once = batch(1)
+def _median(repeated: Callable[[int], Callable[[], float]], warm: bool) -> float:
+    """`repeated(n)` gives a function that makes n calls and returns the seconds that they took."""
+    once = repeated(1)
     repeats = int(np.clip(SAMPLE_SECONDS / min(once(), once()), 1, 300))
-    many, end = batch(repeats), time.perf_counter() + WARM_SECONDS * warm
+    many, end = repeated(repeats), time.perf_counter() + WARM_SECONDS * warm
     while time.perf_counter() < end:
         many()
     return statistics.median(many() for _ in range(SAMPLES if warm else 3)) / repeats
@@ -39,6 +43,10 @@ def wall_time(call: Callable[[], Any], samples: int = 3) -> float:
         call()
         times.append(time.perf_counter() - start)
     return statistics.median(times)
+
+
+def _sampled(result: Any) -> Any:
+    return map_leaves(lambda array: array.numpy().reshape(-1)[::97].copy(), result)
 
 
 class Bench:
@@ -58,16 +66,43 @@ class Bench:
         return self.only in name
 
     def ours(self, call: Callable[[], Any]) -> tuple[Any, Timing]:
-        """Records `call()`, whose inputs should be on the device already, and times its replay."""
+        """The result of `call()`, whose inputs should be on the device already, and its times."""
+        result, device, wall = self.replayed(call)
+        plain = self.plain(call, self.device.synchronize)
+        compare(_sampled(call()), _sampled(result), rtol=1e-6)  # the caller checks the replay's result
+        return result, Timing(device, wall, plain)
+
+    def replayed(self, call: Callable[[], Any]) -> tuple[Any, float, float]:
+        """Records `call()`. Returns its result, and the seconds of a replay by the device's clock and by the wall's."""
         with vkkit.record() as pipeline:
             result = call()
 
-        def batch(repeats: int) -> Callable[[], float]:
+        def repeated(repeats: int) -> Callable[[], float]:
             program = Program(self.device, [Timestamp(), *[*pipeline.commands, Barrier()] * repeats, Timestamp()])
             return lambda: float(program.run()[-1])
 
         warm = not self.device.software
-        return result, Timing(_median(batch, warm), wall_time(pipeline.run, SAMPLES if warm else 1))
+        return result, _median(repeated, warm), wall_time(pipeline.run, SAMPLES if warm else 1)
+
+    def plain(self, call: Callable[[], Any], wait: Callable[[], Any]) -> float:
+        """Wall seconds for each of many calls in a row and one wait: what a loop in a notebook's cell gets."""
+        calls = 2 if self.device.software else PLAIN_CALLS
+
+        def many() -> None:
+            for _ in range(calls):
+                _result = call()  # which lives until the next is made, as a variable's would
+            wait()
+
+        end = time.perf_counter() + (0 if self.device.software else WARM_SECONDS / 3)
+        once = wall_time(many, 1)
+        while time.perf_counter() < end:
+            once = wall_time(many, 1)
+        return wall_time(many, SAMPLES if once < 0.05 else 3) / calls
+
+    def torch_plain(self, call: Callable[[], Any]) -> float:
+        import torch
+
+        return self.plain(call, torch.cuda.synchronize)
 
     def torch(self, call: Callable[[], Any]) -> float:
         """Seconds for a call on PyTorch's CUDA stream, by the same method."""
@@ -89,23 +124,44 @@ class Bench:
         return _median(lambda repeats: lambda: timed(repeats), warm=True)
 
     def add(
-        self, name: str, ours: Timing, peer: str, peer_seconds: float, required: float | None = None, **notes: Any
+        self,
+        name: str,
+        ours: Timing,
+        peer: str,
+        peer_seconds: float,
+        required: float | None = None,
+        *,
+        by_wall: bool = False,
+        peer_plain: float | None = None,
+        required_plain: float | None = None,
+        **notes: Any,
     ) -> None:
-        """One row, whose output the caller has checked. `required` is the least ratio that we accept."""
-        ratio = peer_seconds / ours.device
-        times = {"ms": ours.device * 1e3, "wall_ms": ours.wall * 1e3, "peer_ms": peer_seconds * 1e3, "ratio": ratio}
-        rounded = {key: float(f"{value:.4g}") for key, value in times.items()}
-        self.rows.append({"group": self.group, "name": name, "peer": peer, **rounded, "required": required, **notes})
-        short = " SHORT" if required and ratio < required and not self.small else ""
-        print(
-            f"{name:<48}{times['ms']:10.3f} ms   {peer:<12}{times['peer_ms']:10.3f} ms   {ratio:6.2f}x{short}",
-            flush=True,
-        )
+        """One row, whose output the caller has checked. `required` is the least ratio that we accept.
+
+        `by_wall` says that the peer's time includes work on the host, so that our replay's must too.
+        `peer_plain` is its time as a plain call, if `peer_seconds` is not that already.
+        """
+        peer_plain = peer_plain or peer_seconds
+        seconds = {"ms": ours.device, "wall_ms": ours.wall, "plain_ms": ours.plain}
+        seconds |= {"peer_ms": peer_seconds, "peer_plain_ms": peer_plain}
+        ratios = {
+            "ratio": peer_seconds / (ours.wall if by_wall else ours.device),
+            "plain_ratio": peer_plain / ours.plain,
+        }
+        figures = {key: value * 1e3 for key, value in seconds.items()} | ratios
+        row = {"group": self.group, "name": name, "peer": peer, "by_wall": by_wall}
+        row |= {key: float(f"{value:.4g}") for key, value in figures.items()}
+        self.rows.append(row | {"required": required, "required_plain": required_plain, **notes})
+        short = ratios["ratio"] < (required or 0) or ratios["plain_ratio"] < (required_plain or 0)
+        times = "{ms:9.4f} ms, plain {plain_ms:9.4f}   {peer:<11}{peer_ms:9.4f} ms".format_map(row)
+        verdict = "{ratio:7.2f}x, plain{plain_ratio:6.2f}x".format_map(row)
+        print(f"{name:<48}{times}{verdict}{' SHORT' if short and not self.small else ''}", flush=True)
 
     def cost(self, name: str, value: float, unit: str, most: float | None = None) -> None:
         """A figure that has no peer. `most` is the largest that we accept."""
         self.costs.append({"name": name, "value": float(f"{value:.3g}"), "unit": unit, "most": most})
-        print(f"{name:<48}{value:10.2f} {unit}" + " SHORT" * bool(most and value > most and not self.small), flush=True)
+        short = " SHORT" if most and value > most and not self.small else ""
+        print(f"{name:<48}{value:10.2f} {unit}{short}", flush=True)
 
     def grown(self, name: str, elements: int, seconds: float, scratch: float) -> None:
         """One size of one stage. `scratch` is its memory besides inputs and outputs, over that of the inputs."""

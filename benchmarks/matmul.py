@@ -24,7 +24,8 @@ SIZES = [
 SMALL_SIZES = [(256, 256, 256), (255, 255, 255), (1, 512, 512)]
 
 
-def cublas_time(bench: Bench, a: np.ndarray, b: np.ndarray) -> float:
+def cublas_time(bench: Bench, a: np.ndarray, b: np.ndarray) -> tuple[float, float]:
+    """Replayed, and as a plain call."""
     import torch
 
     torch.backends.cuda.matmul.allow_tf32 = False
@@ -35,7 +36,7 @@ def cublas_time(bench: Bench, a: np.ndarray, b: np.ndarray) -> float:
     with torch.cuda.graph(graph):
         for _ in range(calls):
             torch.matmul(left, right, out=result)
-    return bench.torch(graph.replay) / calls
+    return bench.torch(graph.replay) / calls, bench.torch_plain(lambda: left @ right)
 
 
 def row(bench: Bench, name: str, a: np.ndarray, b: np.ndarray, required: float) -> None:
@@ -43,8 +44,9 @@ def row(bench: Bench, name: str, a: np.ndarray, b: np.ndarray, required: float) 
     c, ours = bench.ours(lambda: vkkit.matmul(left, right))
     some = np.linspace(0, len(a) - 1, 7).astype(np.uint32)  # all of a float64 reference would take minutes
     vkkit.matmul.verify(vkkit.take(c, some), vkkit.matmul.reference(a[some], b), {"a": a[some], "b": b})
-    peer = ("cuBLAS", cublas_time(bench, a, b)) if bench.cuda else ("NumPy", wall_time(lambda: a @ b, 1))
-    bench.add(name, ours, *peer, required, tflops=round(2 * a.size * b.shape[1] / ours.device / 1e12, 3))
+    seconds, plain = cublas_time(bench, a, b) if bench.cuda else (wall_time(lambda: a @ b, 1), None)
+    tflops = round(2 * a.size * b.shape[1] / ours.device / 1e12, 3)
+    bench.add(name, ours, "cuBLAS" if bench.cuda else "NumPy", seconds, required, peer_plain=plain, tflops=tflops)
 
 
 def run(bench: Bench) -> None:

@@ -1,7 +1,9 @@
 """What a call costs besides its shaders: issuing, replaying, transfers and start-up."""
 
+import itertools
 import subprocess
 import sys
+from typing import Any
 
 import numpy as np
 
@@ -31,10 +33,25 @@ def _calls(bench: Bench) -> None:
     with vkkit.record() as pipeline:
         for _ in range(3):
             kernel(src=x, dst=y, n=64, threads=64)
-    bench.cost("issue one kernel call", wall_time(lambda: kernel(src=x, dst=y, n=64, threads=64), 2001) * 1e6, "µs", 60)
-    bench.cost("issue one scan", wall_time(lambda: vkkit.scan(x), 501) * 1e6, "µs")
-    bench.cost("replay three small kernels, wall", wall_time(pipeline.run, 2001) * 1e6, "µs", 120)
-    assert (y.numpy() == 1).all()
+
+    def own(x: vkkit.Array, *, config: dict[str, Any]) -> vkkit.Array:
+        result = vkkit.empty(64, np.uint32)
+        kernel(src=x, dst=result, n=64, threads=64)
+        return result
+
+    stage, planned, turn = vkkit.stage()(own), vkkit.stage(planned=True)(own), itertools.count()
+    sizes = [vkkit.zeros(size, np.uint32) for size in range(1, 1001)]  # more than there are plans
+    calls = {
+        "call your own kernel": (lambda: kernel(src=x, dst=y, n=next(turn) % 65, threads=64), 20),
+        "call your own stage of one kernel": (lambda: stage(x), None),
+        "the same, with planned=True": (lambda: planned(x), None),
+        "scan a new size each time": (lambda: vkkit.scan(sizes[next(turn) % len(sizes)]), None),
+    }
+    for name, (call, most) in calls.items():
+        bench.cost(name, bench.plain(call, bench.device.synchronize) * 1e6, "µs", most)
+    bench.cost("one small scan and its read-back", wall_time(lambda: vkkit.scan(x).numpy(), 501) * 1e6, "µs")
+    bench.cost("replay three small kernels", wall_time(pipeline.run, 2001) * 1e6, "µs", 120)
+    assert all((result.numpy() == 1).all() for result in (y, stage(x), planned(x)))
 
 
 def _start_up(bench: Bench) -> None:
@@ -60,7 +77,11 @@ def _transfers(bench: Bench) -> None:
     for way, seconds, peer in zip(("upload", "download"), ours, theirs, strict=True):
         name = f"{way}, {label} words"
         bench.add(
-            name, Timing(seconds, seconds), "PyTorch" if bench.cuda else "NumPy", peer, 1.0 if bench.cuda else None
+            name,
+            Timing(seconds, seconds, seconds),
+            "PyTorch" if bench.cuda else "NumPy",
+            peer,
+            1.0 if bench.cuda else None,
         )
 
 

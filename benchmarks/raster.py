@@ -1,7 +1,7 @@
 """Rasterising and interpolating eight channels, against nvdiffrast.
 
 nvdiffrast is not run here. Its times and pixel counts were taken once on an H100 80GB (driver 580, CUDA 13.0), and
-the times include its host round trips, so compare them with `wall_ms` too. The mesh is Keenan Crane's Spot.
+the times include its host round trips, so ours beside them are wall times. The mesh is Keenan Crane's Spot.
 """
 
 import os
@@ -14,11 +14,11 @@ from benchmarks.harness import Bench
 from vkkit.framework.trees import to_host
 
 CHANNELS = 8
-# Subdivisions, views and side; nvdiffrast's seconds and covered pixels; the ratio that we require.
+# Subdivisions, views and side; nvdiffrast's seconds and covered pixels; the ratios that we require, replayed and plain.
 WORKLOADS = [
-    (0, 1, 2048, 0.448e-3, 1_080_027, 1.5),
-    (4, 1, 2048, 1.830e-3, 1_080_047, 4),
-    (1, 64, 512, 2.784e-3, 4_452_600, 2),
+    (0, 1, 2048, 0.448e-3, 1_080_027, 1.5, 3),
+    (4, 1, 2048, 1.830e-3, 1_080_047, 4, 10),
+    (1, 64, 512, 2.784e-3, 4_452_600, 2, None),
 ]
 
 
@@ -44,7 +44,7 @@ def spot(subdivisions: int, views: int) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _row(bench: Bench, name: str, scene: tuple[np.ndarray, np.ndarray], side: int, *peer: float) -> None:
-    peer_seconds, peer_pixels, required = peer
+    peer_seconds, peer_pixels, required, required_plain = peer
     attributes = np.random.default_rng(0).random((scene[0].shape[1], CHANNELS), np.float32)
     positions, triangles, values = map(vkkit.array, (*scene, attributes))
 
@@ -62,9 +62,10 @@ def _row(bench: Bench, name: str, scene: tuple[np.ndarray, np.ndarray], side: in
     vkkit.rasterize.verify(last, vkkit.rasterize.reference(**arguments), arguments)
     vkkit.interpolate.verify(image[-1], vkkit.interpolate.reference(attributes, last), {"attributes": attributes})
 
-    graphics_ms = round(bench.ours(lambda: forward({"variant": "graphics"}))[1].device * 1e3, 3)
+    graphics_ms = round(bench.replayed(lambda: forward({"variant": "graphics"}))[1] * 1e3, 3)
     stored = "nvdiffrast" if "H100" in bench.device.name else "nvdiffrast on an H100"
-    bench.add(name, timing, stored, peer_seconds, required, covered=covered, graphics_ms=graphics_ms)
+    notes = {"covered": covered, "graphics_ms": graphics_ms}
+    bench.add(name, timing, stored, peer_seconds, required, by_wall=True, required_plain=required_plain, **notes)
 
 
 def run(bench: Bench) -> None:

@@ -13,6 +13,7 @@ from benchmarks.scenes import plant_field
 from vkkit.views.scenes.splats import psnr
 
 LEAST_PSNR = 45
+REQUIRED_PLAIN = {1: 2.5, 3: 3, 7: 3.3}  # by the side of the field
 
 
 def gsplat_call(splats: vkkit.Splats, camera: vkkit.Camera) -> Callable[[], Any]:
@@ -33,26 +34,29 @@ def check_psnr(frame: Any, expected: np.ndarray) -> float:
     return decibels
 
 
-def compare(bench: Bench, name: str, splats: vkkit.Splats, camera: vkkit.Camera, with_gsplat: bool) -> None:
+def compare(
+    bench: Bench, name: str, splats: vkkit.Splats, camera: vkkit.Camera, with_gsplat: bool, side: int = 0
+) -> None:
     scene, view = splats.to_device(), camera.to_device()
     frame, timing = bench.ours(lambda: vkkit.render_splats(scene, view))
     if with_gsplat:
         call = gsplat_call(splats, camera)
         expected = call().cpu().numpy()
         peer, seconds = "gsplat", bench.torch(call)  # which includes its trip to the host for the overlap count
+        aims = {"required": 2, "required_plain": REQUIRED_PLAIN.get(side), "peer_plain": bench.torch_plain(call)}
     else:
-        drawn = []
+        drawn, aims = [], {}
         peer, seconds = "NumPy", wall_time(lambda: drawn.append(vkkit.render_splats.reference(splats, camera)), 1)
         expected = drawn[0][0]
     decibels = check_psnr(frame, expected)
-    bench.add(name, timing, peer, seconds, 2 if with_gsplat else None, splats=len(splats), psnr=round(decibels, 1))
+    bench.add(name, timing, peer, seconds, by_wall=True, **aims, splats=len(splats), psnr=round(decibels, 1))
 
 
 def run(bench: Bench) -> None:
     with_gsplat = bench.cuda and importlib.util.find_spec("gsplat") is not None
     for side in [1, 3, 7] if with_gsplat and not bench.small else [1]:
         if bench.wants(name := f"render splats, plant_field({side})"):
-            compare(bench, name, *plant_field(side), with_gsplat)
+            compare(bench, name, *plant_field(side), with_gsplat, side)
     if with_gsplat and not bench.small and bench.wants(name := "render splats, among the plants of plant_field(7)"):
         # As in a room or a street: most splats are out of view, and the nearest are huge.
         splats, camera = plant_field(7)

@@ -36,8 +36,12 @@ def test_every_export_loads_and_is_in_the_reference():
 def test_the_published_figures_are_the_stored_ones():
     from benchmarks import report
 
-    text = (ROOT / "docs/performance.md").read_text("utf-8")
-    assert report.page(text, json.loads((ROOT / "data/benchmarks/h100.json").read_text("utf-8"))) == text
+    results = json.loads((ROOT / "data/benchmarks/h100.json").read_text("utf-8"))
+    assert {name for names in report.HEADLINE.values() for name in names} <= {row["name"] for row in results["rows"]}
+    for page in report.PAGES:
+        text = page.read_text("utf-8")
+        assert "-->\n|" in text
+        assert report.page(text, results) == text
 
 
 def self_check(**environment):
