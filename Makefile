@@ -1,6 +1,8 @@
 CONDA ?= $(firstword $(MAMBA_EXE) $(foreach tool,micromamba mamba conda,$(shell command -v $(tool))) $(CONDA_EXE))
 BIN := $(CURDIR)/.conda/bin
 PYTEST := "$(BIN)/python" -m pytest
+# Most of the time goes on compiling shaders that run once, so only the notebooks keep LLVM's optimiser.
+QUICKLY := GALLIVM_PERF=nopt $(PYTEST) -q
 
 .PHONY: env lab test lint test-python test-subgroups test-notebooks test-browser test-compilers pictures benchmark
 
@@ -26,20 +28,22 @@ lint: env
 	"$(BIN)/ruff" format --check
 	"$(BIN)/mypy"
 
-# Most of the time goes on compiling shaders that run once, so this run turns LLVM's optimiser off. The others keep it.
 test-python: env
-	GALLIVM_PERF=nopt $(PYTEST) -q -n 2 --dist worksteal
+	$(QUICKLY) -n 2 --dist worksteal
 
 # lavapipe's subgroup is its vector width over 32 bits. The run above has the default, 256.
+# These widths use no images, so they may have AVX-512, which compiles faster.
 test-subgroups: env
-	VKKIT_DEVICE=software LP_NATIVE_VECTOR_WIDTH=128 $(PYTEST) -q -n 2 --dist worksteal -m subgroups
-	VKKIT_DEVICE=software LP_NATIVE_VECTOR_WIDTH=512 $(PYTEST) -q -n 2 --dist worksteal -m subgroups
+	for width in 128 512; do \
+		VKKIT_DEVICE=software LP_NATIVE_VECTOR_WIDTH=$$width GALLIUM_OVERRIDE_CPU_CAPS= \
+		$(QUICKLY) -n 2 --dist worksteal -m subgroups || exit; \
+	done
 
 test-notebooks: env
 	$(PYTEST) -q -n 2 --dist loadscope --nbval-lax --nbval-current-env notebooks
 
 test-browser: env
-	$(PYTEST) -q -n 2 --dist loadfile -m browser
+	$(QUICKLY) -n 2 --dist worksteal -m browser
 
 # Needs Debian's spirv-cross and mesa-vulkan-drivers, but no GPU.
 test-compilers: env

@@ -6,6 +6,8 @@ import numpy as np
 import pytest
 
 import vkkit
+from vkkit.sanitizer import inspectors
+from vkkit.sanitizer.accesses import decoded
 
 pytestmark = pytest.mark.subgroups
 
@@ -215,3 +217,17 @@ def test_correct_code_raises_no_alarm(idiom):
     report = sanitized(CORRECT[idiom])
     assert report, report
     assert report.accesses > 0
+
+
+@pytest.mark.parametrize("bug", ["one writer in each workgroup", "a reset that does not know that it is last"])
+@pytest.mark.parametrize("first_group", [0, 1])
+def test_the_verdict_does_not_depend_on_which_workgroup_is_logged_first(monkeypatch, bug, first_group):
+    def reordered(*arguments):
+        log = decoded(*arguments)
+        return log[np.argsort(log.group != first_group, kind="stable")]
+
+    monkeypatch.setattr(inspectors, "decoded", reordered)
+    _, _, body, more = BUGS[bug]
+    (found,) = sanitized(form(body, 1)).findings
+    assert (found.kind, found.threads) == (RACE, more.get("threads", [64, 0]))
+    assert sanitized(form(body, 2))

@@ -55,10 +55,18 @@ class Cells:
         return np.isin(site, site[reads[same & swaps[site[after]] & ~self.writes[reads]]])
 
     def _resets(self, ordering: Ordering) -> np.ndarray:
-        """A mask of the plain writes that follow their own side's atomic, whose answer said that it came last."""
-        log, last = self._log, self._neighbours(self.writes, before=True)
-        resets = log.doing("write")[self.access] & (last >= 0) & log.where(lambda site: site.answers)[self.access[last]]
-        resets[resets] = ordering.by_barriers(self.access[last[resets]], self.access[resets])
+        """A mask of the plain writes that follow an atomic of their own workgroup's, whose answer the shader used.
+
+        That answer is taken to have said that it came last. The log cannot tell: an atomic is logged a moment late.
+        """
+        log = self._log
+        order = np.lexsort([log.group[self.access], self.cell])
+        cell, access = self.cell[order], self.access[order]
+        answers = log.where(lambda site: site.answers)[access]
+        last = np.maximum.accumulate(np.where(answers, np.arange(len(order)), 0))
+        follows = log.doing("write")[access] & answers[last] & (cell[last] == cell)
+        resets = np.zeros(len(order), bool)
+        resets[order[follows]] = ordering.by_barriers(access[last[follows]], access[follows])
         return resets
 
     def _conflicts(self, atomic: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
@@ -81,7 +89,8 @@ class Cells:
             first, second = self.access[earlier], self.access[later]
             racing = ordering.unordered(first, second)
             alike = (log.value[first] == log.value[second]) & (log.offset[first] == log.offset[second])
-            racing &= ~(stores[first] & stores[second] & alike) & ~(atomic[earlier] & resets[later])
+            racing &= ~(stores[first] & stores[second] & alike)
+            racing &= ~(atomic[earlier] & resets[later]) & ~(resets[earlier] & atomic[later])
             found.append(np.stack([earlier[racing], later[racing]], axis=1))
         return np.concatenate(found)
 

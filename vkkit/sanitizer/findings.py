@@ -117,11 +117,9 @@ def _barriers(log: Accesses, spoilt: set[int]) -> Iterator[Finding]:
 
 def _races(log: Accesses, pairs: np.ndarray) -> Iterator[Finding]:
     """A finding for each two sites. It stands at the read, if one of them is one."""
-    writes = log.doing(*WRITES)
-    swapped = (writes[pairs[:, 0]] > writes[pairs[:, 1]]) | (
-        (writes[pairs[:, 0]] == writes[pairs[:, 1]]) & (log.site[pairs[:, 0]] < log.site[pairs[:, 1]])
-    )
-    pairs = np.where(swapped[:, None], pairs[:, ::-1], pairs)
+    # The order within a pair must not depend on which thread won: reads first, then later sites, then lower threads.
+    rank = (log.doing(*WRITES)[pairs] * len(log.sites) - log.site[pairs]).astype(np.int64) << 32 | log.thread[pairs]
+    pairs = np.take_along_axis(pairs, np.argsort(rank, axis=1), axis=1)
     sites = log.site[pairs].astype(np.int64) @ [len(log.sites), 1]
     for both in np.unique(sites):
         own = pairs[sites == both]
