@@ -1,7 +1,7 @@
 CONDA ?= $(firstword $(MAMBA_EXE) $(foreach tool,micromamba mamba conda,$(shell command -v $(tool))) $(CONDA_EXE))
 BIN := $(CURDIR)/.conda/bin
 PYTEST := "$(BIN)/python" -m pytest
-# Most of the time goes on compiling shaders that run once, so only the notebooks keep LLVM's optimiser.
+# Most of the time goes on compiling shaders that run once, so these runs turn LLVM's optimiser off.
 QUICKLY := GALLIVM_PERF=nopt $(PYTEST) -q
 
 .PHONY: env lab test lint test-python test-subgroups test-notebooks test-browser test-compilers pictures benchmark
@@ -43,7 +43,7 @@ test-notebooks: env
 	$(PYTEST) -q -n 2 --dist loadscope --nbval-lax --nbval-current-env notebooks
 
 test-browser: env
-	$(QUICKLY) -n 2 --dist worksteal -m browser
+	$(PYTEST) -q -m browser
 
 # Needs Debian's spirv-cross and mesa-vulkan-drivers, but no GPU.
 test-compilers: env
