@@ -14,11 +14,11 @@ from vkkit.runtime.compile.interface import Binding, Type
 from vkkit.runtime.compile.packing import pack_into
 from vkkit.runtime.execute.commands import Pointers
 from vkkit.runtime.naming import Naming
+from vkkit.runtime.vulkan.descriptors import RANGE_LIMITS
 from vkkit.runtime.vulkan.device import Device
 from vkkit.runtime.vulkan.formats import SPIRV_NAMES
 from vkkit.runtime.vulkan.image import Image
 
-_RANGES = {"buffer": "maxStorageBufferRange", "uniform": "maxUniformBufferRange"}
 _NUMBERS = {"f": "floats", "i": "signed integers", "u": "unsigned integers"}
 _FLOAT32_MAX = float(np.finfo(np.float32).max)
 
@@ -38,7 +38,7 @@ class _Buffer:
     def __init__(self, kernel: str, name: str, type_: Type, device: Device, kind: str = "reference") -> None:
         self._what, self._type, self._device = f"{kernel}: '{name}'", type_, device
         self._uniform, self._least_bytes = kind == "uniform", type_.nbytes
-        self._range = device.limits[_RANGES[kind]] if kind in _RANGES else None
+        self._range = device.limits[RANGE_LIMITS[kind]] if kind in RANGE_LIMITS else None
         self._accepted: Any = None  # the type and shape of the last array that passed
         self._dtypes = {leaf.scalar for leaf in type_.leaves()}
         self._takes_bytes = len(self._dtypes) > 1  # as quantised weights come
@@ -145,7 +145,7 @@ class _Image:
 
 
 def _checker(kernel: str, binding: Binding, device: Device) -> _Buffer | _SharedBuffer | _Image:
-    if binding.kind not in _RANGES:
+    if binding.kind not in RANGE_LIMITS:
         return _Image(kernel, binding)
     types = [dataclasses.replace(one, readonly=binding.type.readonly) for one in (binding.type, *binding.views)]
     views = [_Buffer(kernel, binding.name, type_, device, binding.kind) for type_ in types]

@@ -2,12 +2,12 @@
 
 import math
 import re
-from collections import Counter
 from collections.abc import Collection, Iterator
 from typing import Any
 
 from vkkit.runtime.compile import needs
 from vkkit.runtime.execute.commands import Dispatch
+from vkkit.runtime.vulkan.descriptors import RANGE_LIMITS, descriptor_counts
 from vkkit.runtime.vulkan.device import Device
 from vkkit.runtime.vulkan.pipeline import Pipeline
 
@@ -50,14 +50,6 @@ _BRINGS = {
 }
 _SUBGROUP_CAPABILITIES = range(61, 69)  # in the order of VkSubgroupFeatureFlagBits
 _OLDER_SUBGROUP_CAPABILITIES = 4423, 4431
-_DESCRIPTOR_LIMITS = {
-    "maxPerStageDescriptorStorageBuffers": ["buffer"],
-    "maxPerStageDescriptorUniformBuffers": ["uniform"],
-    "maxPerStageDescriptorStorageImages": ["image"],
-    "maxPerStageDescriptorSampledImages": ["sampler", "texture"],
-    "maxPerStageDescriptorSamplers": ["sampler", "sampler state"],
-}
-_RANGE_LIMITS = {"buffer": "maxStorageBufferRange", "uniform": "maxUniformBufferRange"}
 
 
 def subgroup_size(pipeline: Pipeline) -> int | None:
@@ -95,17 +87,16 @@ def describe(device: Device, dispatches: Collection[Dispatch], sizes: Collection
 
 def _limits(dispatch: Dispatch) -> Iterator[tuple[str, Any]]:
     pipeline = dispatch.pipeline
-    threads, kinds = math.prod(pipeline.local_size), Counter(one.kind for one in pipeline.bindings)
-    yield "maxComputeWorkGroupInvocations", threads
+    yield "maxComputeWorkGroupInvocations", math.prod(pipeline.local_size)
     yield "maxComputeWorkGroupSize", tuple(pipeline.local_size)
     yield "maxComputeSharedMemorySize", pipeline.shared_bytes
     yield "maxPushConstantsSize", pipeline.push_bytes
     yield "maxBoundDescriptorSets", 1 + max((one.set for one in pipeline.bindings), default=-1)
-    for name, counted in _DESCRIPTOR_LIMITS.items():
-        yield name, sum(kinds[kind] for kind in counted)
+    for name, _, count in descriptor_counts(pipeline.bindings):
+        yield name, count
     for binding, resource in zip(pipeline.bindings, dispatch.descriptors, strict=True):
-        if binding.kind in _RANGE_LIMITS:
-            yield _RANGE_LIMITS[binding.kind], resource.nbytes
+        if binding.kind in RANGE_LIMITS:
+            yield RANGE_LIMITS[binding.kind], resource.nbytes
     if isinstance(dispatch.groups, tuple):
         yield "maxComputeWorkGroupCount", dispatch.groups
     if pipeline.name == "runtime/indirect":

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from vkkit.runtime.compile.spirv import Module
+from vkkit.runtime.compile.words import Op
 
 # The optional feature behind each SPIR-V capability that has one. Those for atomics depend on the memory, too.
 _FEATURES = {
@@ -56,7 +57,6 @@ _FLOAT_CONTROLS = {
 
 # Opcodes and storage classes, as the SPIR-V specification numbers them.
 _MAKE_POINTERS = {55, 59, 60, 61, 65, 66, 67, 83, 120, 124, 169, 245}
-_ATOMIC_STORE = 228
 _ATOMICS = dict.fromkeys(range(227, 243), "Atomics") | {6035: "AtomicAdd", 5614: "AtomicMinMax", 5615: "AtomicMinMax"}
 _MEMORIES = {4: "Shared", 11: "Image"}  # any other is a buffer
 _SUBGROUP_MOVES, _SUBGROUP_ARITHMETIC = {337, 338, 345, 346, 347, 348, 365, 366}, range(349, 365)
@@ -72,7 +72,7 @@ def _atomics(module: Module) -> Iterator[str]:
     for opcode, operands in module.body():
         if opcode in _MAKE_POINTERS:
             types[operands[1]] = operands[0]
-        elif opcode in _ATOMICS and (pointer := types.get(operands[0 if opcode == _ATOMIC_STORE else 2])):
+        elif opcode in _ATOMICS and (pointer := types.get(operands[0 if opcode == Op.AtomicStore else 2])):
             storage, dtype = module.pointed_at(pointer)
             if dtype.kind == "f" or dtype.itemsize == 8:
                 number = f"{'Float' if dtype.kind == 'f' else 'Int'}{8 * dtype.itemsize}"

@@ -1,7 +1,7 @@
 """A compute pipeline's layout, and the call that points its bindings at arrays and images."""
 
 import struct
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from vkkit.runtime.compile.interface import Binding
@@ -14,6 +14,21 @@ from vkkit.runtime.vulkan.vk import NULL, Handle, ffi, lib
 _COMPUTE, _BIND_POINT = lib.VK_SHADER_STAGE_COMPUTE_BIT, lib.VK_PIPELINE_BIND_POINT_COMPUTE
 _INFO = struct.Struct("=QQQ")  # a VkDescriptorBufferInfo, or a VkDescriptorImageInfo
 _MAX_PUSHED = 32  # what every device with push descriptors allows
+# Each limit on descriptors: what it counts, in words and as kinds of binding.
+_LIMITS = {
+    "maxPerStageDescriptorStorageBuffers": ("storage buffers", {"buffer"}),
+    "maxPerStageDescriptorUniformBuffers": ("uniform blocks", {"uniform"}),
+    "maxPerStageDescriptorStorageImages": ("storage images", {"image"}),
+    "maxPerStageDescriptorSampledImages": ("sampled images", {"sampler", "texture"}),
+    "maxPerStageDescriptorSamplers": ("samplers", {"sampler", "sampler state"}),
+}
+RANGE_LIMITS = {"buffer": "maxStorageBufferRange", "uniform": "maxUniformBufferRange"}
+
+
+def descriptor_counts(bindings: Sequence[Binding]) -> Iterator[tuple[str, str, int]]:
+    """Each limit's name, what it counts, and how many of those the bindings have."""
+    for limit, (what, kinds) in _LIMITS.items():
+        yield limit, what, sum(one.kind in kinds for one in bindings)
 
 
 class Layout:

@@ -3,7 +3,6 @@
 import hashlib
 import math
 import platform
-from collections import Counter
 from collections.abc import Mapping
 from typing import Any
 
@@ -15,7 +14,7 @@ from vkkit.runtime.compile.interface import Type
 from vkkit.runtime.compile.packing import pack_into
 from vkkit.runtime.compile.spirv import Module
 from vkkit.runtime.vulkan import instance, subgroups, vk
-from vkkit.runtime.vulkan.descriptors import Layout
+from vkkit.runtime.vulkan.descriptors import Layout, descriptor_counts
 from vkkit.runtime.vulkan.device import Device
 from vkkit.runtime.vulkan.vk import NULL, Handle, ffi, lib
 
@@ -112,22 +111,19 @@ class Pipeline:
             raise ValueError(f"{self.name}: a workgroup cannot have the size {self.local_size}.")
         if (largest := max((one.binding for one in self.bindings), default=0)) > _MAX_BINDING:
             raise UnsupportedError(f"{self.name} uses binding {largest:,}; the largest may be {_MAX_BINDING:,}.")
-        kinds = Counter(one.kind for one in self.bindings)
         # On x86, lavapipe's image functions are right only at its default width: others crash, or give wrong texels.
         odd_width = device.software and device.subgroup_size != 8 and platform.machine() in ("x86_64", "AMD64")
-        if odd_width and kinds.keys() - {"buffer", "uniform"}:
+        if odd_width and any(one.kind not in ("buffer", "uniform") for one in self.bindings):
             raise UnsupportedError("lavapipe's shaders cannot use images unless LP_NATIVE_VECTOR_WIDTH is 256.")
         sets = 1 + max((one.set for one in self.bindings), default=-1)
+        buffers = "maxPerStageDescriptorStorageBuffers"
+        allowed = limits | {buffers: min(128, limits[buffers])}
         for what, needed, limit in [
             ("threads in a workgroup", math.prod(self.local_size), limits["maxComputeWorkGroupInvocations"]),
             *zip(("threads along " + axis for axis in "xyz"), self.local_size, limits["maxComputeWorkGroupSize"]),  # noqa: B905
             ("bytes of shared memory", self.shared_bytes, limits["maxComputeSharedMemorySize"]),
             ("bytes of push constants", self.push_bytes, limits["maxPushConstantsSize"]),
-            ("storage buffers", kinds["buffer"], min(128, limits["maxPerStageDescriptorStorageBuffers"])),
-            ("uniform blocks", kinds["uniform"], limits["maxPerStageDescriptorUniformBuffers"]),
-            ("storage images", kinds["image"], limits["maxPerStageDescriptorStorageImages"]),
-            ("sampled images", kinds["sampler"] + kinds["texture"], limits["maxPerStageDescriptorSampledImages"]),
-            ("samplers", kinds["sampler"] + kinds["sampler state"], limits["maxPerStageDescriptorSamplers"]),
+            *((what, count, allowed[limit]) for limit, what, count in descriptor_counts(self.bindings)),
             ("bindings", len(self.bindings), 192),  # what a command buffer's pool can give at once
             ("descriptor sets", sets, limits["maxBoundDescriptorSets"]),
         ]:
