@@ -1,0 +1,39 @@
+"""What the readers of scene files share: finding the files that a scene names, and spotting failed downloads."""
+
+import os
+import re
+import urllib.parse
+from pathlib import Path
+
+
+def neighbour(folder: Path, name: str) -> Path | None:
+    """The file that a scene in `folder` names, or None. It is looked for in that folder and below it, never outside."""
+    for spelling in name, urllib.parse.unquote(name):
+        parts = re.split(r"[\\/]+", spelling)
+        # Exporters write their own machine's paths, so leading folders are dropped until what is left is found.
+        for start in range(max(len(parts) - 16, 0), len(parts)):
+            relative = Path(os.path.normpath("/".join(parts[start:])))
+            if not relative.anchor and ".." not in relative.parts and (found := _in_any_case(folder, relative)):
+                return found
+    return None
+
+
+def _in_any_case(place: Path, relative: Path) -> Path | None:
+    for part in relative.parts:
+        if os.path.exists(place / part):
+            place /= part
+        elif place.is_dir():
+            place /= next((name for name in sorted(os.listdir(place)) if name.lower() == part.lower()), part)
+            if not os.path.exists(place):
+                return None
+        else:
+            return None
+    return place if place.is_file() else None
+
+
+def refuse_stand_ins(start: bytes) -> None:
+    """Raises if a file's first bytes are those of something that people download in a scene's place."""
+    if start.startswith(b"version https://git-lfs"):
+        raise ValueError("it is a Git LFS pointer, not the scene. Run `git lfs pull`.")
+    if re.match(rb"(?i)\s*<(!doctype|html)", start):
+        raise ValueError("it is a web page, not the scene. Download the raw file.")
