@@ -156,7 +156,8 @@ class Kernel:
             raise ValueError(f"{self.name} has no specialisation constant or macro '{name}'.{hint}")
         replaced = {declared[name][0] for name in given.keys() & constants}  # a default may be under another name
         constants = {name: one for name, one in constants.items() if name in given or declared[name][0] not in replaced}
-        pipeline = Pipeline(device, self.name, module, constants, self._checked)
+        collector = context.current().collector
+        pipeline = Pipeline(device, self.name, module, constants, self._checked, bool(collector and collector.lazy))
         return pipeline, Signature(self.name, pipeline.bindings, pipeline.push_constants, device, pipeline.unused)
 
     def _compiled(self, source: Source, device: Device, settings: dict[str, Any]) -> Module:

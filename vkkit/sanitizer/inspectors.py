@@ -1,5 +1,6 @@
 """What runs commands in a sanitize or a check: one at a time, with each dispatch's shader rewritten."""
 
+import contextlib
 import math
 import struct
 import warnings
@@ -130,6 +131,13 @@ class BoundsCheck:
         if any(isinstance(one, Timestamp) for one in commands) or not any(map(self._is_users, commands)):
             return Encoded(device, commands)
         return _Deferred(device, lambda: self._run(device, commands))
+
+    @classmethod
+    def prepare(cls, command: Dispatch) -> None:
+        """Compiles now what running the command would compile."""
+        if cls._is_users(command):
+            with contextlib.suppress(UnsupportedError):  # `_try` warns of it
+                _shader(command.pipeline, everything=False)
 
     @staticmethod
     def _is_users(command: Command) -> bool:

@@ -1,5 +1,6 @@
 """A compute pipeline: one shader, specialised, and checked against the device before the driver sees it."""
 
+import functools
 import hashlib
 import math
 import platform
@@ -28,9 +29,11 @@ class UnfitConstantsError(UnsupportedError):
 
 
 class Pipeline:
-    """`constants` are by name, or by constant_id as text."""
+    """`constants` are by name, or by constant_id as text. A `lazy` one is compiled by `build`, or on first use."""
 
-    def __init__(self, device: Device, name: str, module: Module, constants: Mapping[str, Any], checked: bool) -> None:
+    def __init__(
+        self, device: Device, name: str, module: Module, constants: Mapping[str, Any], checked: bool, lazy: bool = False
+    ) -> None:
         self.device, self.name, self.module, self.checked = device, name, module, checked
         self._check_features(module, checked)
         values, specialization = self._specialize(module, constants)
@@ -50,7 +53,9 @@ class Pipeline:
         self.prints = printf.prints(module)
         self._check_limits()
         self.layout = Layout(device, self.bindings, self.push_bytes)
-        self._create(module, specialization, checked)
+        self._create_info = self._described(module, specialization, checked)
+        if not lazy:
+            self.build()
 
     def with_module(self, module: Module) -> "Pipeline":
         """The same, from a rewritten form of its shader."""
@@ -157,28 +162,29 @@ class Pipeline:
                 f"got {self.local_size[0]}."
             )
 
-    def _create(self, module: Module, specialization: Handle, checked: bool) -> None:
+    def _described(self, module: Module, specialization: Handle, checked: bool) -> Handle:
         device, limits = self.device, self.device.limits
         self._check_matrices()
         code = self.for_driver(self._trimmed(module.code))
         shader = device.create(
             "ShaderModule", owner=self, codeSize=len(code), pCode=ffi.from_buffer("uint32_t[]", code)
         )
+        # Where the driver may choose, hold it to the size that the shader was told.
+        pinned = NULL
+        if subgroups.can_pin(limits):
+            if math.prod(self.local_size) > limits["maxComputeWorkgroupSubgroups"] * device.subgroup_size:
+                raise UnsupportedError(f"{self.name} has more subgroups in a workgroup than {device.name} allows.")
+            pinned = vk.new(
+                "VkPipelineShaderStageRequiredSubgroupSizeCreateInfo", requiredSubgroupSize=device.subgroup_size
+            )
         stage = vk.new(
             "VkPipelineShaderStageCreateInfo",
+            pNext=pinned,
             stage=_COMPUTE,
             module=shader,
             pName=module.entry,
             pSpecializationInfo=specialization,
         )
-        # Where the driver may choose, hold it to the size that the shader was told.
-        pinned = vk.new(
-            "VkPipelineShaderStageRequiredSubgroupSizeCreateInfo", requiredSubgroupSize=device.subgroup_size
-        )
-        if subgroups.can_pin(limits):
-            if math.prod(self.local_size) > limits["maxComputeWorkgroupSubgroups"] * device.subgroup_size:
-                raise UnsupportedError(f"{self.name} has more subgroups in a workgroup than {device.name} allows.")
-            stage.pNext = pinned
         if self.local_size[0] % (device.subgroup_size if stage.pNext else limits["maxSubgroupSize"]) == 0:
             stage.flags = lib.VK_PIPELINE_SHADER_STAGE_CREATE_REQUIRE_FULL_SUBGROUPS_BIT
         robust = lib.VK_PIPELINE_ROBUSTNESS_BUFFER_BEHAVIOR_ROBUST_BUFFER_ACCESS_2_EXT
@@ -186,18 +192,28 @@ class Pipeline:
         if "robustImageAccess2" in device.features:
             robustness.images = lib.VK_PIPELINE_ROBUSTNESS_IMAGE_BEHAVIOR_ROBUST_IMAGE_ACCESS_2_EXT
         has_statistics = "pipelineExecutableInfo" in device.features
-        info = vk.new(
+        return vk.new(
             "VkComputePipelineCreateInfo",
             pNext=robustness if checked else NULL,
             flags=lib.VK_PIPELINE_CREATE_CAPTURE_STATISTICS_BIT_KHR if has_statistics else 0,
             stage=stage,
             layout=self.layout.handle,
         )
-        if device.software:
-            device.queue.drain()  # lavapipe would wait inside the call, where Ctrl-C cannot reach
-        handle = ffi.new("VkPipeline*")
-        vk.check(lib.vkCreateComputePipelines(device.handle, NULL, 1, info, NULL, handle), f"Building {self.name}")
-        self.handle = device.adopt("Pipeline", handle[0], self)
+
+    def build(self) -> Handle:
+        """Has the driver compile it, unless it has. Threads can build several pipelines at once."""
+        if "handle" not in vars(self):
+            device, handle = self.device, ffi.new("VkPipeline*")
+            if device.software:
+                device.queue.drain()  # lavapipe would wait inside the call, where Ctrl-C cannot reach
+            result = lib.vkCreateComputePipelines(device.handle, NULL, 1, self._create_info, NULL, handle)
+            vk.check(result, f"Building {self.name}")
+            self.handle = device.adopt("Pipeline", handle[0], self)
+        return self.handle
+
+    @functools.cached_property
+    def handle(self) -> Handle:
+        return self.build()
 
     def statistics(self) -> dict[str, float]:
         """What the driver's compiler says of it, such as its register count."""
