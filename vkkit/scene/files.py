@@ -1,9 +1,11 @@
-"""What the readers of scene files share: finding the files that a scene names, and spotting failed downloads."""
+"""What the readers of scene files share: finding the files that a scene names, and spotting damage in transit."""
 
+import itertools
 import os
 import re
 import urllib.parse
 from pathlib import Path
+from typing import BinaryIO
 
 
 def neighbour(folder: Path, name: str) -> Path | None:
@@ -37,3 +39,13 @@ def refuse_stand_ins(start: bytes) -> None:
         raise ValueError("it is a Git LFS pointer, not the scene. Run `git lfs pull`.")
     if re.match(rb"(?i)\s*<(!doctype|html)", start):
         raise ValueError("it is a web page, not the scene. Download the raw file.")
+
+
+def refuse_converted(binary: BinaryIO) -> None:
+    """Raises if the rest of a binary file has a CR before every LF, as one has that was copied as text."""
+    ends = [line[-2:] for line in itertools.islice(binary, 64)][:-1]  # a line end may close a file that is whole
+    if set(ends) == {b"\r\n"}:
+        raise ValueError(
+            "its binary data was damaged by line-end conversion (LF to CRLF), as by Git's autocrlf or a transfer in "
+            "text mode. Copy it again as a binary file; in Git, mark it `binary` in .gitattributes."
+        )

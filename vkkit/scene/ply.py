@@ -1,12 +1,17 @@
-"""Reads PLY's tables a block at a time, so that a large scene is never in memory twice."""
+"""Reads PLY's tables: a mesh's all at once, and splats a block at a time, so that they are never in memory twice."""
 
 import itertools
 import os
+import struct
+import warnings
+from array import array
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import BinaryIO
+from typing import BinaryIO, NamedTuple
 
 import numpy as np
+
+from vkkit.scene.files import refuse_converted
 
 _MAX_HEADER_BYTES = 1 << 20
 _BLOCK_ROWS = 4096  # small enough to stay in cache while its columns are picked out
@@ -20,6 +25,17 @@ _TYPES |= {name: name for name in [*_SIZED, "float16", "int64", "uint64"]} | {"h
 class Element:
     rows: int
     properties: dict[str, str] = field(default_factory=dict)  # NumPy's name for each type, or "list"
+    lists: dict[str, tuple[str, str]] = field(default_factory=dict)  # the types of a list's length and of its items
+
+
+class Lists(NamedTuple):
+    """A property that has a list in each row."""
+
+    lengths: np.ndarray
+    items: np.ndarray  # one row's after another's
+
+
+Table = dict[str, np.ndarray | Lists]
 
 
 class Ply:
@@ -28,26 +44,39 @@ class Ply:
     def __init__(self, file: BinaryIO) -> None:
         self._file, self.format = file, ""
         self.elements: dict[str, Element] = {}
+        self.comments: list[bytes] = []
         file.readline(16)
         while (line := file.readline(_MAX_HEADER_BYTES)).strip() != b"end_header":
             if not line.endswith(b"\n") or file.tell() > _MAX_HEADER_BYTES:
                 raise ValueError("the PLY header has no end_header line. The file is truncated or damaged.")
-            self._declare(line.decode("latin-1").split())
+            if line.lstrip().startswith(b"comment"):
+                self.comments.append(line.strip().removeprefix(b"comment").strip())
+            else:
+                self._declare(line.decode("latin-1").split())
         if not self.format:
             raise ValueError("the PLY header has no format line.")
         self._start = file.tell()
+        self._held = file.seek(0, os.SEEK_END) - self._start
+        # Windows programs may end the header's lines with CRLF and leave the data whole.
+        if line.endswith(b"\r\n") and self.format != "ascii" and not self._has_its_exact_size():
+            file.seek(self._start)
+            refuse_converted(file)
+
+    def _has_its_exact_size(self) -> bool:
+        fixed = not any(element.rows and element.lists for element in self.elements.values())
+        return fixed and self._held == sum(map(self._least_bytes, self.elements))
 
     def _declare(self, words: list[str]) -> None:
         last = next(reversed(self.elements.values()), None)
         match words:
-            case [] | ["comment" | "obj_info", *_]:
+            case [] | ["obj_info", *_]:
                 pass
             case ["format", name, _] if name in _BYTE_ORDERS:
                 self.format = name
             case ["element", name, rows] if rows.isdecimal() and name not in self.elements:
                 self.elements[name] = Element(int(rows))
-            case ["property", "list", _, _, name] if last:
-                last.properties[name] = "list"
+            case ["property", "list", length, item, name] if last and {length, item} <= _TYPES.keys():
+                last.properties[name], last.lists[name] = "list", (_TYPES[length], _TYPES[item])
             case ["property", kind, name] if last and kind in _TYPES and name not in last.properties:
                 last.properties[name] = _TYPES[kind]
             case _:
@@ -55,7 +84,7 @@ class Ply:
 
     def _dtype(self, name: str) -> np.dtype:
         element = self.elements[name]
-        if element.rows and "list" in element.properties.values():
+        if element.rows and element.lists:
             raise ValueError(f"its '{name}' element holds lists, as a mesh does and a splat scene does not.")
         fields = [(key, kind) for key, kind in element.properties.items() if kind != "list"]
         return np.dtype(fields).newbyteorder(_BYTE_ORDERS[self.format])  # type: ignore[arg-type]
@@ -74,12 +103,11 @@ class Ply:
 
     def require(self, name: str) -> None:
         """Raises unless the file is long enough for an element. Call it before making room for its rows."""
-        held = os.fstat(self._file.fileno()).st_size - self._start
         needed = sum(map(self._least_bytes, self._through(name))) - (self.format == "ascii")  # the last newline
-        if held < needed:
+        if self._held < needed:
             raise ValueError(
                 f"the header claims {self.elements[name].rows:,} rows of '{name}', which take {needed:,} bytes, but "
-                f"the file holds {held:,}. It is truncated, or its header is wrong."
+                f"the file holds {self._held:,}. It is truncated, or its header is wrong."
             )
 
     def blocks(self, name: str) -> Iterator[tuple[slice, np.ndarray]]:
@@ -98,6 +126,95 @@ class Ply:
             else:
                 raise ValueError(f"it is truncated: {start + len(chunk):,} rows of '{name}', of {rows:,} claimed.")
             yield slice(start, start + count), block
+
+    def tables(self) -> dict[str, Table]:
+        """Every element, by property. The numbers of a text file all come as float64."""
+        self._file.seek(self._start)
+        data, text, order = self._file.read(), self.format == "ascii", _BYTE_ORDERS[self.format]
+        if text:  # from here on it is a binary file whose every type is float64
+            data = _numbers(data).tobytes()
+        tables, at = {}, 0
+        for name, element in self.elements.items():
+            kinds = {key: element.lists.get(key, (kind,)) for key, kind in element.properties.items()}
+            types = {key: [np.dtype("f8" if text else one).newbyteorder(order) for one in kinds[key]] for key in kinds}  # type: ignore[arg-type]
+            try:
+                tables[name], at = _table(data, at, element.rows, types)
+            except (EOFError, struct.error):
+                raise ValueError(
+                    f"it is cut short or damaged: its header promises {element.rows:,} {_rows_of(name)}."
+                ) from None
+        if tables and at < len(data) and (text or data[at:].strip(b"\0\t\n\r ")):
+            raise ValueError(f"it holds more than the {element.rows:,} {_rows_of(name)} that its header promises.")
+        return tables
+
+
+def _rows_of(name: str) -> str:
+    return {"vertex": "vertices", "face": "faces"}.get(name, f"rows of '{name}'")
+
+
+def _numbers(text: bytes) -> np.ndarray:
+    with warnings.catch_warnings(action="error"):  # before NumPy 2.3, a word that is no number only gave a warning
+        try:
+            return np.fromstring(text.strip(b"\0\t\n\r "), sep=" ")
+        except (ValueError, DeprecationWarning):
+            raise ValueError("it is damaged: its rows hold something other than numbers.") from None
+
+
+def _table(data: bytes, start: int, rows: int, types: dict[str, list[np.dtype]]) -> tuple[Table, int]:
+    """An element, and where it ends. A property has one type, or two if it is a list."""
+    if start + rows * sum(kinds[0].itemsize for kinds in types.values()) > len(data):
+        raise EOFError
+    rows = rows if types else 0
+    # Most files' rows are all like the first, and then nothing needs walking.
+    first, end = _walk(data, start, min(rows, 1), types)
+    stride, end = end - start, start + rows * (end - start)
+    if rows and end <= len(data):
+        table: Table = {}
+        for (name, kinds), (at,) in zip(types.items(), first.T, strict=True):
+            column = np.ndarray(rows, kinds[0], data, at, (stride,))
+            if len(kinds) == 1:
+                table[name] = column
+            elif (column == column[0]).all():
+                shape, strides = (rows, int(column[0])), (stride, kinds[1].itemsize)
+                items = np.ndarray(shape, kinds[1], data, at + kinds[0].itemsize, strides)
+                table[name] = Lists(column.astype(np.int64), items.ravel())
+            else:
+                break
+        else:
+            return table, end
+    places, end = _walk(data, start, rows, types)
+    return {name: _gather(data, at, kinds) for (name, kinds), at in zip(types.items(), places.T, strict=True)}, end
+
+
+def _walk(data: bytes, at: int, rows: int, types: dict[str, list[np.dtype]]) -> tuple[np.ndarray, int]:
+    """Where each property of each row begins, and where the last ends."""
+    places, steps = array("q"), []
+    for head, *item in types.values():
+        length_at = struct.Struct(head.str[0].replace("|", "=") + head.char.replace("l", "q").replace("L", "Q"))
+        steps.append((head.itemsize, length_at.unpack_from, item[0].itemsize if item else 0))
+    for _ in range(rows):
+        for size, length_of, item_size in steps:
+            places.append(at)
+            if item_size:
+                if not 0 <= (length := length_of(data, at)[0]) <= len(data) or length % 1:
+                    raise EOFError
+                at += int(length) * item_size
+            at += size
+    if at > len(data):
+        raise EOFError
+    return np.array(places, np.int64).reshape(rows, len(types)), at
+
+
+def _gather(data: bytes, places: np.ndarray, kinds: list[np.dtype]) -> np.ndarray | Lists:
+    def at_every_byte(dtype: np.dtype) -> np.ndarray:
+        return np.ndarray(max(len(data) - dtype.itemsize + 1, 0), dtype, data, 0, (1,))
+
+    heads = at_every_byte(kinds[0])[places]
+    if len(kinds) == 1:
+        return heads
+    lengths, size = heads.astype(np.int64), kinds[1].itemsize
+    origins = places + kinds[0].itemsize - size * (lengths.cumsum() - lengths)
+    return Lists(lengths, at_every_byte(kinds[1])[origins.repeat(lengths) + size * np.arange(lengths.sum())])
 
 
 def _parse(lines: list[bytes], dtype: np.dtype, start: int) -> np.ndarray:
