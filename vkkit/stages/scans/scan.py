@@ -1,5 +1,6 @@
-"""Prefix sums and reductions."""
+"""Prefix sums and reductions: of a whole array here, and along an axis or by segments in lines.py."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -8,70 +9,27 @@ from numpy.typing import DTypeLike
 from vkkit.errors import UnsupportedError
 from vkkit.kit import (
     LOOKBACK,
-    RELATIVE_TOLERANCE,
     Array,
     Config,
-    bits_of,
     ceil_div,
-    compare,
     empty,
     flat,
-    glsl_kind,
     glsl_type,
     length_of,
     lookback_state,
     pick,
+    require_numbers,
     require_whole_subgroups,
     shader,
     stage,
     uploads,
 )
+from vkkit.stages.scans.lines import Lines, reduce_lines, reduce_segments, scan_lines
+from vkkit.stages.scans.monoids import POSITIONS, Monoid, Numbers, Positions
+from vkkit.stages.scans.scan_reference import check, reduce_reference, scan_reference
+from vkkit.stages.scans.segments import prepare_segments, safe_offsets
 
-_UFUNCS: dict[str, np.ufunc] = {"sum": np.add, "min": np.minimum, "max": np.maximum}
 _GRID = {"local_size": [64, 128, 256, 512, 1024], "items": [8, 16, 28, 64, 128, 256]}
-
-
-def _result_type(source: np.dtype, asked: DTypeLike | None) -> np.dtype:
-    if asked is None:
-        return np.dtype(f"{source.kind.replace('b', 'u')}{max(source.itemsize, 4)}")
-    dtype = np.dtype(asked)
-    if dtype.kind not in "iuf" or dtype.itemsize not in (4, 8):
-        raise TypeError(f"dtype must be an integer or a float of 32 or 64 bits, not {dtype}.")
-    if source.kind == "f" and dtype.kind != "f":
-        raise TypeError(f"Floats cannot be accumulated as {dtype}. Round them first, or ask for a float.")
-    return dtype.newbyteorder("=")
-
-
-def _identity(op: str, dtype: np.dtype) -> Any:
-    low, high = (-np.inf, np.inf) if dtype.kind == "f" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
-    return {"sum": 0, "min": high, "max": low}[op]
-
-
-def _accumulated(x: Any, op: str, dtype: DTypeLike | None) -> np.ndarray:
-    """The identity, then every inclusive prefix. Floats are summed in float64."""
-    x = np.ravel(x)
-    dtype = _result_type(x.dtype, dtype)
-    with np.errstate(over="ignore", invalid="ignore"):
-        values = np.concatenate([np.array([_identity(op, dtype)], dtype), x.astype(dtype)])
-        return _UFUNCS[op].accumulate(values, dtype=np.float64 if dtype.kind == "f" else dtype).astype(dtype)
-
-
-def scan_reference(x: Any, op: str = "sum", exclusive: bool = False, dtype: DTypeLike | None = None) -> np.ndarray:
-    prefixes = _accumulated(x, op, dtype)
-    return prefixes[:-1] if exclusive else prefixes[1:]
-
-
-def reduce_reference(x: Any, op: str = "sum", dtype: DTypeLike | None = None) -> np.ndarray:
-    return np.asarray(_accumulated(x, op, dtype)[-1])
-
-
-def _check(result: np.ndarray, expected: np.ndarray, x: np.ndarray, op: str) -> None:
-    """Exact, but for float sums: their error is relative to the sum of the magnitudes so far."""
-    atol: Any = 0
-    if op == "sum" and result.dtype.kind == "f":
-        magnitudes = np.nan_to_num(np.abs(np.ravel(x), dtype=np.float64), posinf=0)
-        atol = RELATIVE_TOLERANCE[result.itemsize] * (magnitudes.cumsum() if result.ndim else magnitudes.sum())
-    compare(result, expected, rtol=0, atol=atol)
 
 
 def _tile(config: Config) -> int:
@@ -82,33 +40,13 @@ def _tile(config: Config) -> int:
     return int(config["local_size"] * config["items"])
 
 
-class _Operation:
-    """One operator on one result type, and the dispatches that scan and reduce are made of."""
+class _Whole:
+    """The dispatches that a sum, minimum or maximum of one line of numbers is made of."""
 
-    def __init__(self, x: Array, op: str, asked: DTypeLike | None, config: Config) -> None:
-        dtype = _result_type(x.dtype, asked)
-        if op not in _UFUNCS:
-            raise ValueError(f"op is 'sum', 'min' or 'max'; got {op!r}.")
-        self.dtype, self.config, self.tile = dtype, config, _tile(config)
-        self._as_bits = np.float64 in (x.dtype, dtype) and "shaderFloat64" not in x.device.features
-        if self._as_bits and (op == "sum" or x.dtype != dtype):
-            advice = "Convert it first, with np.asarray(x, np.float32)" if x.dtype == np.float64 else "Leave dtype out"
-            raise UnsupportedError(
-                f"The {op} of {x.dtype} as {dtype} needs shaderFloat64, which {x.device.name} lacks. {advice}."
-            )
-        self._stored = np.dtype(np.uint64) if self._as_bits else dtype
-        self._width = 16 // dtype.itemsize  # as in shaders/scans/scan/element.glsl
-        self._macros = {
-            "OP": op.upper(),
-            "OUTPUT": glsl_type(self._stored),
-            "KIND": glsl_kind(dtype),
-            "BITS": 8 * dtype.itemsize,
-            "AS_BITS": self._as_bits,
-        }
-
-    def _input(self, x: Array) -> Array:
-        """A minimum or a maximum needs no arithmetic, so a device without float64 finds it from the bits."""
-        return bits_of(x) if self._as_bits else x
+    def __init__(self, numbers: Numbers, config: Config) -> None:
+        self.config, self.tile = config, _tile(config)
+        self._stored, self._macros = numbers.stored, numbers.number_macros
+        self._width = 16 // numbers.stored.itemsize  # as in shaders/scans/scan/element.glsl
 
     def _settings(self, x: Array) -> Config:
         element = {"INPUT_RUN": glsl_type(x.dtype, self._width), "INPUT_BITS": 8 * x.dtype.itemsize}
@@ -116,12 +54,12 @@ class _Operation:
 
     def totals(self, x: Array) -> Array:
         """One total for each tile."""
-        x, totals = self._input(x), empty(max(ceil_div(x.capacity, self.tile), 1), self._stored)
+        totals = empty(max(ceil_div(x.capacity, self.tile), 1), self._stored)
         shader("scan/totals")(x=x, totals=totals, **length_of(x), groups=totals.capacity, config=self._settings(x))
         return totals
 
     def scan(self, x: Array, exclusive: bool) -> Array:
-        x, result = self._input(x), empty(x.capacity, self._stored)
+        result = empty(x.capacity, self._stored)
         tiles = ceil_div(x.capacity, self.tile)
         looks_back = tiles > 1 and self.config["variant"] == "lookback"
         has_carries = tiles > 1 and not looks_back
@@ -144,35 +82,111 @@ class _Operation:
         return result
 
 
+def _prepare(arguments: dict[str, Any]) -> None:
+    uploads("x")(arguments)
+    prepare_segments(arguments)
+
+
+def _facts(arguments: Mapping[str, Any]) -> dict[str, int]:
+    """For scan.toml: whether the scan restarts anywhere, and the bytes that it accumulates for an element."""
+    x = arguments["x"]
+    restarts = arguments["segments"] is not None or (arguments["axis"] is not None and x.ndim > 1)
+    return {"restarts": restarts, "value_bytes": max(x.dtype.itemsize, np.dtype(arguments["dtype"] or "u4").itemsize)}
+
+
+def _monoid(x: Array, op: str, dtype: DTypeLike | None, reduces: bool) -> Monoid:
+    require_numbers(x, "x")
+    if op in ("sum", "min", "max"):
+        return Numbers(x, op, dtype)
+    if reduces and op in POSITIONS:
+        return Positions(x, op, dtype)
+    others = ", 'argmin' or 'argmax'" if reduces else ""
+    raise ValueError(f"op is 'sum', 'min' or 'max'{others}; got {op!r}.")
+
+
 @stage(
     variants={"lookback": _GRID, "blocks": _GRID},
     default={**LOOKBACK, "watched": False},
     reference=scan_reference,
-    check=_check,
-    prepare=uploads("x"),
+    check=check(scan_reference),
+    prepare=_prepare,
     rules="scan",
+    facts=_facts,
     planned=True,
 )
 def scan(
-    x: Array, op: str = "sum", exclusive: bool = False, dtype: DTypeLike | None = None, *, config: Config
-) -> Array:
+    x: Any,
+    op: Any = "sum",
+    exclusive: bool = False,
+    dtype: DTypeLike | None = None,
+    axis: int | None = None,
+    segments: Any = None,
+    *,
+    config: Config,
+) -> Any:
     """The running "sum", "min" or "max" of the flattened `x`; with `exclusive`, of what precedes each element.
 
     Types narrower than 32 bits widen to 32. Integers wrap. NaN spreads, as in NumPy.
+
+    axis: scans along that axis, and keeps the shape.
+    segments: offsets that rise from 0 to `len(x)`. The scan runs down the rows, and starts afresh at each offset.
+
+    >>> vkkit.scan([1, 2, 3, 4, 5], segments=[0, 2, 5]).numpy().tolist()
+    [1, 3, 3, 7, 12]
     """
-    x = flat(x, "x")
-    operation = _Operation(x, op, dtype, config)
-    return operation.scan(x, bool(exclusive)).view(operation.dtype).with_count(x.device_count)
+    monoid = _monoid(x, op, dtype, reduces=False)
+    _tile(config)
+    if axis is None and segments is None:
+        monoid.inputs = [flat(one, "x") for one in monoid.inputs]
+    x = monoid.inputs[0]
+    lines = Lines.of(x, axis, segments is not None)
+    if isinstance(monoid, Numbers) and segments is None and lines.is_whole:
+        results = [_Whole(monoid, config).scan(flat(x, "x"), bool(exclusive)).reshape(x.full_shape)]
+    else:
+        offsets = None if segments is None else safe_offsets("scan", segments, x)
+        results = scan_lines(monoid, lines, offsets, bool(exclusive), config)
+    return monoid.returned([one.with_count(x.device_count) for one in results])
 
 
-@stage(space=_GRID, reference=reduce_reference, check=_check, prepare=uploads("x"), rules="reduce", planned=True)
-def reduce(x: Array, op: str = "sum", dtype: DTypeLike | None = None, *, config: Config) -> Array:
-    """The "sum", "min" or "max" of all of `x`, as a device scalar of the type that `scan` would give."""
-    x = flat(x, "x")
-    operation = _Operation(x, op, dtype, config)
-    if op != "sum" and not x.capacity:
-        raise ValueError(f"An empty array has no {op}.")
-    x = operation.totals(x)
-    while x.capacity > 1:
-        x = operation.totals(x)
-    return x.view(operation.dtype).reshape(())
+@stage(
+    space=_GRID,
+    reference=reduce_reference,
+    check=check(reduce_reference),
+    prepare=_prepare,
+    rules="reduce",
+    planned=True,
+)
+def reduce(
+    x: Any,
+    op: Any = "sum",
+    dtype: DTypeLike | None = None,
+    axis: int | None = None,
+    segments: Any = None,
+    *,
+    config: Config,
+) -> Any:
+    """The "sum", "min" or "max" of all of `x`, as a device scalar of the type that `scan` would give.
+
+    "argmin" and "argmax" give the position, as uint32: the first of equals, or the first NaN.
+
+    axis: reduces only that axis.
+    segments: S + 1 offsets that rise from 0 to `len(x)`. Gives S rows, with the identity for an empty segment.
+
+    >>> vkkit.reduce([[1, 8], [4, 2]], "max", axis=0).numpy().tolist()
+    [4, 8]
+    """
+    monoid = _monoid(x, op, dtype, reduces=True)
+    _tile(config)
+    x = monoid.inputs[0]
+    lines = Lines.of(x, axis, segments is not None)
+    if segments is not None:
+        return monoid.returned(reduce_segments(monoid, lines, safe_offsets("reduce", segments, x), config))
+    if not lines.line_rows and op != "sum":
+        raise ValueError(f"An empty {'array' if axis is None else 'axis'} has no {op}.")
+    if isinstance(monoid, Numbers) and lines.is_whole:
+        whole = _Whole(monoid, config)
+        x = whole.totals(flat(x, "x"))
+        while x.capacity > 1:
+            x = whole.totals(x)
+        return monoid.returned([x.reshape(lines.reduced_shape)])
+    return monoid.returned(reduce_lines(monoid, lines, config))
