@@ -59,6 +59,14 @@ def of_type(data, n, dtype):
     yield Case(vkkit.sort_pairs, (x, moderate, False, "auto"))
 
 
+def of_lines(data, n):
+    """Scans and reductions along an axis and by segments. One shader serves all types and operators."""
+    offsets = vkkit.array(np.uint32([0, 3, 3, n // 2, n]))
+    for x in data(n, "uint32"), data((n, 3), "uint32", 0, 2**32):
+        yield Case(vkkit.scan, (x, "sum", False, None, None, offsets))
+    yield Case(vkkit.reduce, (x, "argmax", None, None, offsets))
+
+
 def of_geometry(data, n):
     """`n` points or splats, and a tenth as many triangles."""
     camera = vkkit.Camera.look_at((0, 0, -6), width=80, height=48)

@@ -43,6 +43,7 @@ def all_cases(dtypes, sizes):
         for dtype in dtypes:
             yield from cases.of_type(no_data, n, dtype)
             yield from cases.of_tables(no_data, n, dtype)
+        yield from cases.of_lines(no_data, n)
         yield from cases.of_geometry(no_data, n)
     for m, n, k, dtype in itertools.product(SIDES, SIDES, [13, 64, 4096], ["float32", "float16"]):
         yield from cases.of_matrices(no_data, m, n, k, dtype)
