@@ -5,7 +5,7 @@ from typing import Literal
 
 import numpy as np
 
-from vkkit.runtime.array import Array, fault_flag
+from vkkit.runtime.array import Array, fault_flag, view_of
 from vkkit.runtime.kernel import shader
 from vkkit.runtime.operators import empty
 
@@ -27,7 +27,7 @@ def same_length(
             if known.device_count is None and known.capacity > rest.capacity:
                 shapes = f"{_shape(first)} and {_shape(other)}"
                 raise ValueError(f"{what}: {first_name} and {name} differ in length, with the shapes {shapes}.")
-        if other.capacity == first.capacity and _storage(other.device_count) is _storage(first.device_count):
+        if other.capacity == first.capacity and _place(other.device_count) == _place(first.device_count):
             continue
         error = fault_flag(ValueError, f"{problem}. Compact them with the same mask.")
         longer = shorter = error
@@ -54,13 +54,13 @@ def _shape(x: Array) -> str:
     return str(x.full_shape) if x.device_count is None else f"at most {x.full_shape}"
 
 
-def _storage(count: Array | None) -> object:
-    return None if count is None else count.storage
+def _place(count: Array | None) -> object:
+    return None if count is None else (count.storage, count.start)
 
 
 def _first_rows(x: Array, capacity: int, count: Array | None) -> Array:
     if count is None:
         return x
-    rows = Array(x.storage, (capacity, *x.full_shape[1:]), x.dtype).with_count(count)
+    rows = view_of(x, (capacity, *x.full_shape[1:])).with_count(count)
     rows.max_value = x.max_value
     return rows

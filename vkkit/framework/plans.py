@@ -6,6 +6,7 @@ they hold, allocates memory for the placeholders and encodes the same commands. 
 
 import operator
 from collections.abc import Callable, Collection, Container, Iterable, Mapping
+from types import FunctionType
 from typing import Any
 
 import numpy as np
@@ -29,7 +30,7 @@ _MAX_KEY = 256  # a longer one holds data, which is better uploaded than compare
 _MAX_ENCODINGS = 8  # of a plan; in a loop, the pool hands out the same few addresses in turn
 _MAX_SHARED_BYTES = 32 << 20
 _ROOMY, _ROOMY_CALLS = 4, 8  # scratch that is this many times too large, this often in a row, starts from its guess
-_EXACT = {int, bool, str, type(None), type}  # equal values of one of these types behave alike
+_EXACT = {int, bool, str, type(None), type, np.ufunc}  # equal values of one of these types behave alike
 _address = operator.attrgetter("address")
 
 
@@ -43,13 +44,17 @@ def _describe(values: Iterable[Any], key: list[Any], inputs: dict[Storage, int])
         if kind is Array:
             storage, count = value.storage, value.device_count
             number = inputs.setdefault(storage, len(inputs))
-            key += number, storage.device, value.full_shape, value.dtype, value.max_value
+            key += number, storage.device, value.full_shape, value.dtype, value.max_value, value.start
             if count is not None:
-                key += "count", inputs.setdefault(count.storage, len(inputs)), count.max_value
+                key += "count", inputs.setdefault(count.storage, len(inputs)), count.max_value, count.start
         elif kind in _EXACT or isinstance(value, np.dtype):
             key += kind, value
         elif kind is float or isinstance(value, np.number | np.bool_):
             key += kind, np.asarray(value).tobytes()  # 0.0 equals -0.0, and NaN does not equal itself
+        elif callable(value):
+            if (known := _function_key(value)) is None:
+                return False
+            key += kind, known
         elif trees.rebuilds(kind) and (opened := trees.parts(value)) and len(key) + len(opened[1]) < _MAX_KEY:
             key += kind, opened[0], len(opened[1])
             if not _describe(opened[1], key, inputs):
@@ -59,11 +64,18 @@ def _describe(values: Iterable[Any], key: list[Any], inputs: dict[Storage, int])
     return True
 
 
+def _function_key(function: Any) -> Any:
+    """What a function does is known if it has been traced, or if it is one of vkkit's own that has no state."""
+    if isinstance(function, FunctionType) and str(function.__module__).startswith("vkkit."):
+        return None if function.__closure__ or function.__defaults__ else function.__code__
+    return getattr(function, "plan_key", None)
+
+
 def _moved(leaf: Any, storages: Mapping[Storage, Storage]) -> Any:
     """An Array like this one, in other memory."""
     if type(leaf) is not Array:
         return leaf
-    moved = Array(storages.get(leaf.storage, leaf.storage), leaf.full_shape, leaf.dtype)
+    moved = Array(storages.get(leaf.storage, leaf.storage), leaf.full_shape, leaf.dtype, None, leaf.start)
     moved.max_value = leaf.max_value
     if leaf.device_count is not None:
         moved.device_count = _moved(leaf.device_count, storages)

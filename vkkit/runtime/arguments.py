@@ -190,7 +190,7 @@ class Signature:
                 struct.pack_into("=Q", data, offset, self._none)
                 continue
             value = buffer.checked(value)
-            pointers.append((offset, value.storage))
+            pointers.append((offset, value))
             if type_.readonly or not type_.writeonly:
                 reads[name] = value
             if not type_.readonly:
@@ -203,7 +203,7 @@ class Signature:
             elif packer and type(value) is float and packer.format == "=f" and abs(value) <= _FLOAT32_MAX:
                 packer.pack_into(data, offset, value)
             elif isinstance(value, Array) and member.scalar == np.uint64 and not member.shape:
-                pointers.append((offset, value.storage))
+                pointers.append((offset, value))
                 reads[name] = writes[name] = value
             else:
                 pack_into(data, offset, member, value, f"{self._kernel}: '{name}'")

@@ -30,10 +30,16 @@ class Array:
     and `shape`, `len()` and `numpy()` read that scalar back.
     """
 
-    __slots__ = ("__weakref__", "_fixed_count", "device_count", "dtype", "full_shape", "max_value", "nbytes", "storage")
+    __slots__ = (
+        *("__weakref__", "_fixed_count", "device_count", "dtype", "full_shape", "max_value", "nbytes"),
+        *("start", "storage"),
+    )
 
-    def __init__(self, storage: Storage, shape: tuple[int, ...], dtype: np.dtype, count: Array | None = None) -> None:
+    def __init__(
+        self, storage: Storage, shape: tuple[int, ...], dtype: np.dtype, count: Array | None = None, start: int = 0
+    ) -> None:
         self.storage, self.dtype = storage, dtype
+        self.start = start  # of a view: its first byte's place in the storage
         self.full_shape = shape  # at capacity
         self.nbytes = math.prod(shape) * dtype.itemsize  # at capacity
         self.device_count = count  # None while the host knows the length
@@ -92,7 +98,7 @@ class Array:
         """A copy on the host. Waits for the work that makes it."""
         stream.before_readback("Array.numpy()", "Read it after the block, or pass the Array itself on.")
         shape = self.shape
-        data = transfer.download(Span(self.storage, math.prod(shape) * self.dtype.itemsize))
+        data = transfer.download(Span(self.storage, math.prod(shape) * self.dtype.itemsize, self.start))
         return data.view(self.dtype).reshape(shape)
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> np.ndarray:
@@ -142,14 +148,14 @@ class Array:
         sizes = np.broadcast_to(False, self.full_shape).reshape(wanted).shape
         if self.device_count is not None and sizes[:1] != self.full_shape[:1]:
             raise ValueError("This array's length lives on the device, so a reshape must keep its first axis.")
-        return Array(self.storage, sizes, self.dtype, self.device_count)
+        return Array(self.storage, sizes, self.dtype, self.device_count, self.start)
 
     def view(self, dtype: DTypeLike) -> Array:
         """The same bytes as another type of the same size."""
         dtype = checked_dtype(dtype)
         if dtype.itemsize != self.dtype.itemsize:
             raise TypeError(f"Cannot view {self.dtype} as {dtype}: their sizes differ.")
-        return Array(self.storage, self.full_shape, dtype, self.device_count)
+        return Array(self.storage, self.full_shape, dtype, self.device_count, self.start)
 
     def with_count(self, count: Array | None) -> Array:
         """The same memory, as long as a uint32 device scalar says; or, with None, at its whole capacity."""
@@ -160,7 +166,7 @@ class Array:
             count = count.reshape(())
             count.max_value = self.capacity
             self.storage.count = count
-        return Array(self.storage, self.full_shape, self.dtype, count)
+        return Array(self.storage, self.full_shape, self.dtype, count, self.start)
 
 
 def checked_dtype(dtype: DTypeLike) -> np.dtype:
@@ -184,7 +190,32 @@ def as_bytes(values: np.ndarray) -> np.ndarray:
 
 def as_words(x: Array, word: np.dtype) -> Array:
     """The same memory as one row of unsigned integers. Storage is padded, so the last may reach past the end."""
-    return Array(x.storage, (-(-x.nbytes // word.itemsize),), word)
+    return Array(x.storage, (-(-x.nbytes // word.itemsize),), word, start=x.start)
+
+
+def view_of(x: Array, shape: tuple[int, ...], first: int = 0) -> Array:
+    """As many of its elements as fill `shape`, from the flat index `first` on. The host knows the view's length."""
+    return Array(x.storage, shape, x.dtype, start=x.start + first * x.dtype.itemsize)
+
+
+def whole(x: Array) -> Array:
+    """All of the memory that `x` is a view of."""
+    if x.nbytes == x.storage.nbytes:
+        return x.with_count(None)
+    return Array(x.storage, (x.storage.nbytes,), np.dtype(np.uint8))
+
+
+def overlap(a: Array, b: Array) -> bool:
+    """Whether they have a byte in common."""
+    return a.storage is b.storage and max(a.start, b.start) < min(a.start + a.nbytes, b.start + b.nbytes)
+
+
+def require_writable(x: Array, what: str, advice: str = "") -> None:
+    if x.storage.readonly:
+        raise ValueError(
+            f"{what} is a copy of elements that lie apart, such as x[::2] or x.T, so a write would never reach x. "
+            f"Assign to x instead, as in x[::2] = x[::2] + 1, or work on a .copy(). {advice}".rstrip()
+        )
 
 
 def allocate(device: Device, shape: tuple[int, ...], dtype: np.dtype) -> Array:

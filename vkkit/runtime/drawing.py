@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+from vkkit.runtime import alignment
 from vkkit.runtime.arguments import Signature
 from vkkit.runtime.array import Array
 from vkkit.runtime.execute import stream
@@ -24,7 +25,7 @@ def draw(name: str, target: Framebuffer, clears: Sequence[int], indices: Array, 
     pipeline, signature = _pipelines[key]
     constants, pointers, _, reads, _ = signature.bind(arguments)
     reads["indices"] = indices
-    stream.emit(device, Draw(name, pipeline, target, clears, constants, pointers, reads))
+    alignment.emit(device, Draw(name, pipeline, target, clears, constants, pointers, reads), stream.emit)
 
 
 def copy_image(image: Image, name: str, target: Array, start: int) -> None:

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from vkkit.errors import RecordingError, suggestion
-from vkkit.runtime.array import Array, allocate, as_bytes, host_array, upload
+from vkkit.runtime.array import Array, allocate, as_bytes, host_array, upload, view_of
 from vkkit.runtime.execute import context, poison, selection, stream, transfer
 from vkkit.runtime.execute.commands import Copy, Reset, Span
 from vkkit.runtime.execute.program import start_untraced
@@ -143,9 +143,10 @@ def _staged(device: Device, values: np.ndarray) -> Span:
 def _data(data: Any) -> Any:
     """An Image, an Array whose length the host knows, or a NumPy array."""
     data = received(data)
-    if isinstance(data, Array) and data.device_count is not None:
-        return Array(data.storage, data.shape, data.dtype)
-    return data if isinstance(data, Array | Image) else host_array(data)
+    if isinstance(data, Array):
+        rows = view_of(data, data.shape)
+        return rows.copy() if rows.start % 16 else rows  # Vulkan copies from a multiple of the texel's size
+    return data if isinstance(data, Image) else host_array(data)
 
 
 def _format(shape: tuple[int, ...], dtype: np.dtype, name: str | None) -> Format:

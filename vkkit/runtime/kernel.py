@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from vkkit.errors import CompileError, UnsupportedError, suggestion
-from vkkit.runtime import printing
+from vkkit.runtime import alignment, printing
 from vkkit.runtime.arguments import Signature
 from vkkit.runtime.array import Array, allocate, fault_flag
 from vkkit.runtime.caches import remember
@@ -86,7 +86,14 @@ class Kernel:
         elif 0 in (grid := _grid(pipeline, size, per_group)):
             return
         emit = printing.emit if pipeline.prints else stream.emit
-        emit(device, Dispatch(pipeline, grid, constants, pointers, descriptors, reads, writes))
+        command = Dispatch(pipeline, grid, constants, pointers, descriptors, reads, writes)
+        for one in writes.values():  # plain loops, since every call pays for them
+            if one.start or one.storage.readonly:
+                return alignment.emit(device, command, emit)
+        for one in reads.values():
+            if one.start:
+                return alignment.emit(device, command, emit)
+        emit(device, command)
 
     def __repr__(self) -> str:
         try:

@@ -117,4 +117,5 @@ class Naming:
 
 
 def _same_memory(a: Any, b: Any) -> bool:
-    return isinstance(a, Array) and isinstance(b, Array) and (a.storage, a.nbytes) == (b.storage, b.nbytes)
+    arrays = isinstance(a, Array) and isinstance(b, Array)
+    return arrays and (a.storage, a.start, a.nbytes) == (b.storage, b.start, b.nbytes)

@@ -7,11 +7,25 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from vkkit.runtime.array import Array, allocate, as_bytes, as_words, checked_dtype, host_array, mark_as_input, upload
+from vkkit.runtime.array import (
+    Array,
+    allocate,
+    as_bytes,
+    as_words,
+    checked_dtype,
+    host_array,
+    mark_as_input,
+    overlap,
+    require_writable,
+    upload,
+    view_of,
+    whole,
+)
 from vkkit.runtime.execute import context, program, selection, stream, transfer
 from vkkit.runtime.execute.commands import Copy, Fill, Reset, Span
 from vkkit.runtime.interop import dlpack
 from vkkit.runtime.kernel import shader
+from vkkit.runtime.vulkan.memory import ALIGNMENT
 
 Shape = int | Sequence[int]
 
@@ -26,7 +40,11 @@ def empty(shape: Shape, dtype: DTypeLike = np.float32) -> Array:
 
 def fill(x: Array, word: int = 0) -> None:
     """Sets every 32-bit word of an array."""
-    stream.emit(x.device, Fill(x, word % 2**32))
+    require_writable(x, "fill: the array")
+    target = x if _is_whole_words(x) else x.empty_like()
+    stream.emit(x.device, Fill(target, word % 2**32))
+    if target is not x:
+        stream.emit(x.device, Copy(target, x))
 
 
 def zeros(shape: Shape, dtype: DTypeLike = np.float32) -> Array:
@@ -88,16 +106,9 @@ def deep_copy(x: Array, memo: dict[Any, Any]) -> Array:
     """Arrays that share memory, and are copied with one `memo`, share their copy too."""
     if x.storage not in memo:
         memo[x.storage] = whole(x).copy()
-    result = Array(memo[x.storage].storage, x.full_shape, x.dtype)
+    result = Array(memo[x.storage].storage, x.full_shape, x.dtype, start=x.start)
     result.max_value = x.max_value
     return result if x.device_count is None else result.with_count(deep_copy(x.device_count, memo))
-
-
-def whole(x: Array) -> Array:
-    """All of the memory that `x` is a view of."""
-    if x.nbytes == x.storage.nbytes:
-        return x.with_count(None)
-    return Array(x.storage, (x.storage.nbytes,), np.dtype(np.uint8))
 
 
 def copy_in_shader(source: Array, target: Array) -> None:
@@ -106,21 +117,23 @@ def copy_in_shader(source: Array, target: Array) -> None:
     shader("runtime/copy")(source=source, target=target, words=words, threads=(words + 3) // 4, config=config)
 
 
-def _ends_inside_a_word(x: Array) -> bool:
-    """Whether writing whole words would reach the rows after it."""
-    return x.nbytes % 4 != 0 and x.nbytes < x.storage.nbytes
+def _is_whole_words(x: Array) -> bool:
+    """Whether it can be written a word at a time, without harm to the rows around it."""
+    return x.start % 4 == 0 and (x.nbytes % 4 == 0 or x.start + x.nbytes >= x.storage.nbytes)
 
 
 def _copy(source: Array, target: Array) -> None:
     device = selection.device_of([source.device, target.device])
+    aligned = source.start % ALIGNMENT == target.start % ALIGNMENT == 0 and _is_whole_words(target)
     # An H100's own copy runs at under a third of a shader's speed.
-    if device.vendor == "nvidia" and source.nbytes >= 1 << 22 and not _ends_inside_a_word(target):
+    if device.vendor == "nvidia" and source.nbytes >= 1 << 22 and aligned:
         copy_in_shader(source, target)
     else:
         stream.emit(device, Copy(source, target))
 
 
 def write(x: Array, data: ArrayLike | Array) -> None:
+    require_writable(x, "This array")
     data = stacked(received(data))
     source = data if isinstance(data, Array) else without_loss(data, x.dtype)
     x, source = _live_rows(x), _live_rows(source) if isinstance(source, Array) else source
@@ -129,31 +142,31 @@ def write(x: Array, data: ArrayLike | Array) -> None:
     if source.dtype != x.dtype:
         raise TypeError(f"Cannot write a {source.dtype} Array to a {x.dtype} Array.")
     if isinstance(source, Array):
-        if source.storage is not x.storage:
-            _copy(source, x)
-    elif context.current().collector or _ends_inside_a_word(x):
-        stream.emit(x.device, Copy(upload(x.device, source), x))
+        if (source.storage, source.start) != (x.storage, x.start):
+            _copy(source.copy() if overlap(source, x) else source, x)
+    elif context.current().collector or x.start or not _is_whole_words(x):
+        _copy(upload(x.device, source), x)
     else:
         transfer.upload(as_bytes(source), x.storage)
-    _restart_from(x)
+    if (initial := initial_contents(x)) is not None:
+        stream.emit(x.device, Copy(x, initial))
 
 
 def _live_rows(x: Array) -> Array:
     if x.device_count is None:
         return x
     stream.before_readback("write() with a length on the device", "Use .with_count(None) for the whole capacity.")
-    return Array(x.storage, x.shape, x.dtype)
+    return view_of(x, x.shape)
 
 
-def _restart_from(x: Array) -> None:
-    """If a recording made `x`, its runs start from the present contents from now on."""
+def initial_contents(x: Array) -> Array | None:
+    """If a recording made `x`: what each run starts it from, as an array like it."""
     storage = x.storage
     if storage.zeroed and storage.initial is None:
         initial = x.device.pool.allocate(storage.nbytes)
         program.start_untraced(x.device, Fill(Span(initial, initial.nbytes)))
         storage.initial = initial
-    if storage.initial is not None:
-        stream.emit(x.device, Copy(x, Span(storage.initial, x.nbytes)))
+    return None if storage.initial is None else Array(storage.initial, x.full_shape, x.dtype, x.device_count, x.start)
 
 
 def without_loss(data: ArrayLike, dtype: np.dtype) -> np.ndarray:

@@ -67,17 +67,21 @@ def _plain(numbers: np.ndarray) -> Any:
 
 
 def decoded(
-    records: np.ndarray, shader: Instrumented, groups: tuple[int, ...], slots: Sequence[tuple[str, int]]
+    records: np.ndarray, shader: Instrumented, groups: tuple[int, ...], slots: Sequence[tuple[str, int, int]]
 ) -> Accesses:
-    """`slots` has each one's name and memory. A site that was reached from several lines or arrays becomes several."""
+    """`slots` has each one's name, its memory and its start in that.
+
+    A site that was reached from several lines or arrays becomes several.
+    """
     by_caller = np.array([site.in_library or site.action == "barrier" for site in shader.sites], bool)
     callers = np.where(by_caller[records[:, 0] % (1 << SLOT_SHIFT)], records[:, 2] >> CALLER_SHIFT, 0).astype(np.int64)
     kinds, numbers = np.unique(callers << 32 | records[:, 0] % BAD, return_inverse=True)
-    sites = []
+    sites, starts = [], []
     for caller, word in (divmod(int(kind), 2**32) for kind in kinds):
         slot, number = divmod(word, 1 << SLOT_SHIFT)
         site = shader.sites[number]
-        name, memory = slots[slot] if site.space == "device" else (site.name, site.memory)
+        name, memory, start = slots[slot] if site.space == "device" else (site.name, site.memory, 0)
+        starts.append(start)
         line = (shader.callers[caller] if site.in_library else None) or site.line
         sites.append(dataclasses.replace(site, line=line, name=name, memory=memory))
     pipeline = shader.pipeline
@@ -89,7 +93,7 @@ def decoded(
         site=numbers.astype(np.int32),
         thread=records[:, 1].astype(np.int64),
         subgroup=records[:, 2].astype(np.uint16),
-        offset=records[:, 3].astype(np.int64),
+        offset=records[:, 3] + np.array(starts, np.int64)[numbers],
         value=records[:, 4].copy(),
         indices=records[:, -INDICES:].astype(np.int32),
         bad=records[:, 0] >= BAD,

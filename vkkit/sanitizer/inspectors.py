@@ -58,6 +58,7 @@ class _Slot:
     address: int = 0
     nbytes: int = 0
     extent: str = "which is in none of the call's arrays"
+    start: int = 0  # in its storage
 
 
 def _slots(command: Dispatch) -> list[_Slot]:
@@ -65,19 +66,16 @@ def _slots(command: Dispatch) -> list[_Slot]:
         if not isinstance(array.storage, Storage) or not hasattr(array, "dtype"):  # an image, or a log
             return _Slot(name)
         extent = f"{{side}} of a {array.dtype}{list(array.full_shape)} array"
-        return _Slot(name, array.storage, array.storage.address, array.nbytes, extent)
+        return _Slot(name, array.storage, array.storage.address + array.start, array.nbytes, extent, array.start)
 
-    pipeline, arrays = command.pipeline, [*command.reads.items(), *command.writes.items()]
+    pipeline = command.pipeline
     slots = [of(str(one.name), array) for one, array in zip(pipeline.bindings, command.descriptors, strict=True)]
     names = {offset: name for name, (offset, _) in pipeline.push_constants.members.items()}
     pointers = dict(command.pointers)
     for offset in address_offsets(pipeline):
         name = str(names.get(offset, f"the push constant at {offset}"))
         if offset in pointers:
-            views = [
-                (label == name, array.nbytes, array) for label, array in arrays if array.storage is pointers[offset]
-            ]
-            slots.append(of(name, max(views, key=lambda view: view[:2])[2]))
+            slots.append(of(name, pointers[offset]))
         elif struct.unpack_from("=Q", command.constants, offset)[0] == pipeline.device.none_address:
             slots.append(_Slot(name, address=pipeline.device.none_address, extent="but None was passed for it"))
         else:
@@ -100,7 +98,7 @@ def _logged(command: Dispatch, shader: Instrumented, slots: list[_Slot], log: St
     if limit and count > capacity:
         return None
     records = _read(log, min(count, capacity) * _RECORD_BYTES).reshape(-1, logs.RECORD_WORDS)
-    return decoded(records, shader, groups, [(slot.name, id(slot.storage)) for slot in slots])
+    return decoded(records, shader, groups, [(slot.name, id(slot.storage), slot.start) for slot in slots])
 
 
 class _Deferred:
@@ -259,8 +257,8 @@ def _note_transfer(command: Command, written: dict[Storage, np.ndarray]) -> None
     for target in command.writes.values():
         if (marks := written.get(target.storage)) is None:
             continue
-        start, size = getattr(target, "start", 0), (source if source is not None else target).nbytes
+        start, size = target.start, (source if source is not None else target).nbytes
         if source is not None and source.storage in written:
-            marks[start : start + size] = written[source.storage][getattr(source, "start", 0) :][:size]
+            marks[start : start + size] = written[source.storage][source.start :][:size]
         else:
             marks[start : start + (size + -size % 4 if isinstance(command, Fill) else size)] = True

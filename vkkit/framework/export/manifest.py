@@ -154,7 +154,7 @@ class _Writer:
     def _place(self, memory: Any) -> Json:
         if isinstance(memory, Image):
             return {"image": self._memories[memory].name}
-        return {"buffer": self._memories[memory.storage].name, "offset": memory.start if type(memory) is Span else 0}
+        return {"buffer": self._memories[memory.storage].name, "offset": memory.start}
 
     def _step(self, command: Command) -> Json | None:
         if isinstance(command, Dispatch):
@@ -201,7 +201,7 @@ class _Writer:
         none = self._work.device.none_address.to_bytes(8, "little")
         for name, at, member in _members(command.pipeline.push_constants):
             if at in pointers:
-                addresses.append({"name": name, "at": at, **self._place(Span(pointers[at], 0))})
+                addresses.append({"name": name, "at": at, **self._place(pointers[at])})
             elif member.pointee and data[at : at + 8] == none:
                 data[at : at + 8], self._passes_none = bytes(8), True
                 addresses.append({"name": name, "at": at, "buffer": self._none, "offset": _NONE_START})

@@ -51,6 +51,7 @@ def memories(work: Work) -> dict[Any, Memory]:
         of(view.storage).named[name] = view
     for memory in list(found.values()):
         views = [*memory.named.values(), *(view for _, _, view in memory.uses if not isinstance(view, Span))]
+        views = [view for view in views if not view.start]
         memory.view = views[0] if views else None
         if not isinstance(memory.storage, Image):
             # Stages pass an array and its count apart, so the storage's note is all that ties them.

@@ -96,6 +96,8 @@ def _named(arrays: Mapping[str, Any], used: set[Storage]) -> dict[str, Any]:
         kept = {name: one for name, one in leaves.items() if one.storage in used or not one.nbytes}
         if not kept:
             raise ValueError(f"export: no step of this recording uses '{keyword}'. Name what its block read or made.")
+        if any(one.start for one in kept.values()):
+            raise ValueError(f"export: '{keyword}' is a slice that starts inside its array. Name the whole array.")
         for name in kept.keys() & named.keys():
             raise ValueError(f"export: two arrays would both be named '{name}'. Rename one of them.")
         named |= kept

@@ -1,7 +1,7 @@
 """Work as plain data. A command does nothing by itself: encoder.py and program.py give each its meaning.
 
 `reads` and `writes` name a command's arrays and images; one that it updates in place is in both.
-Barriers follow from their `.storage`.
+Barriers follow from their `.storage`, which all the views of an array share.
 """
 
 from __future__ import annotations
@@ -15,8 +15,8 @@ from vkkit.runtime.vulkan.image import Image
 from vkkit.runtime.vulkan.memory import Storage
 from vkkit.runtime.vulkan.pipeline import Pipeline
 
-Memory = Any  # an Array or a Span: anything with `storage` and `nbytes`
-Pointers = Sequence[tuple[int, Storage]]  # where in the push constants each storage's address goes
+Memory = Any  # an Array or a Span: anything with `storage`, `nbytes` and `start`
+Pointers = Sequence[tuple[int, Memory]]  # where in the push constants each array's address goes
 
 
 class Span(NamedTuple):

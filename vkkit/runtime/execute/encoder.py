@@ -114,7 +114,7 @@ def calls_of_one(command: Command) -> list[Call]:
 def _place(memory: Any) -> tuple[Handle, int]:
     """The VkBuffer, and the offset in it."""
     storage = memory.storage
-    return storage.block.buffer, storage.offset + (memory.start if type(memory) is Span else 0)
+    return storage.block.buffer, storage.offset + memory.start
 
 
 def _fill(command: Fill) -> list[Call]:
@@ -138,8 +138,8 @@ def _push_constants(command: Dispatch | Draw, layout: Handle, stages: int) -> Ca
     data = command.constants
     if command.pointers:
         patched = bytearray(data)
-        for offset, storage in command.pointers:
-            _put_address(patched, offset, storage.address)
+        for offset, array in command.pointers:
+            _put_address(patched, offset, array.storage.address + array.start)
         data = bytes(patched)
     return lib.vkCmdPushConstants, (layout, stages, 0, len(data), data), False
 

@@ -24,9 +24,9 @@ def holds_poison(values: np.ndarray) -> np.ndarray:
 
 
 def poisoning(target: Any) -> list[Command]:
-    """What fills an array or an image with poison."""
+    """What fills an image, or the storage of an array, with poison."""
     if not isinstance(target, Image):
-        return [Fill(target, POISON)]
+        return [Fill(Span(target.storage, target.storage.nbytes), POISON)]
     rows = Span(target.device.pool.allocate(target.nbytes), target.nbytes)  # clearing it would not keep a NaN's bits
     return [Fill(rows, POISON), Copy(rows, target)]
 

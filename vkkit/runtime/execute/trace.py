@@ -37,7 +37,7 @@ class Texels:
 
     def __init__(self, image: Image) -> None:
         self.shape, self.dtype, self.nbytes = image.shape, image.dtype, image.nbytes
-        self.storage = image.device.pool.allocate(self.nbytes)
+        self.storage, self.start = image.device.pool.allocate(self.nbytes), 0
 
     def numpy(self) -> np.ndarray:
         return transfer.download(Span(self.storage, self.nbytes)).view(self.dtype).reshape(self.shape)

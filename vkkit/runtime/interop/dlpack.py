@@ -55,7 +55,7 @@ class _Loan:
     """Describes device memory to NumPy, which builds the capsule and never reads the memory."""
 
     def __init__(self, x: Array, cuda: Cuda) -> None:
-        pointer = cuda.pointer(x.storage)
+        pointer = cuda.pointer(x.storage) + x.start
         self.__array_interface__ = {"data": (pointer, False), "shape": x.shape, "typestr": x.dtype.str, "version": 3}
         # The borrower's kernels may outlive its tensor, so the memory goes back to the pool only after them.
         weakref.finalize(self, lambda held: cuda.synchronize(), x).atexit = False

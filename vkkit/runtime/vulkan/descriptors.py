@@ -88,7 +88,7 @@ class Layout:
             if isinstance(one, Image):
                 data += _INFO.pack(*one.descriptor)
             else:  # a range may not be empty; one byte holds no element
-                data += _INFO.pack(one.storage.block.buffer_number, one.storage.offset, one.nbytes or 1)
+                data += _INFO.pack(one.storage.block.buffer_number, one.storage.offset + one.start, one.nbytes or 1)
         if self._pushed:
             return self._push, (self._templates[0], self.handle, 0, data), False
         return self._bind_from_pool, (data,), True

@@ -47,7 +47,10 @@ class Allocation(NamedTuple):
 class Storage:
     """A range of a block, which returns to its pool with the last reference."""
 
-    __slots__ = ("__weakref__", "address", "blank", "block", "count", "device", "initial", "nbytes", "offset", "zeroed")
+    __slots__ = (
+        *("__weakref__", "address", "blank", "block", "count", "device", "initial", "nbytes", "offset"),
+        *("readonly", "zeroed"),
+    )
 
     def __init__(self, device: Any, block: Allocation, offset: int, nbytes: int) -> None:
         self.device, self.block = device, block
@@ -56,6 +59,7 @@ class Storage:
         self.initial: Storage | None = None
         self.zeroed = False
         self.blank = False  # whether it is an array's that nothing has written to, for the sanitizer
+        self.readonly = False  # whether it holds a copy of a strided slice
         self.count: Any = None  # the device length that an Array over it was last given, for traces
 
     @property
@@ -72,6 +76,7 @@ class Placeholder(Storage):
 
     def __init__(self, device: Any, nbytes: int, label: str = "") -> None:
         self.device, self.nbytes, self.label, self.initial, self.zeroed = device, nbytes, label, None, False
+        self.readonly = False
 
     def point_at(self, storage: Storage, start: int = 0) -> None:
         self.block, self.offset, self.address = storage.block, storage.offset + start, storage.address + start
