@@ -19,16 +19,18 @@ from vkkit.framework.lengths import same_length
 from vkkit.framework.lookback import LOOKBACK, lookback_state
 from vkkit.framework.space import Config, pick
 from vkkit.framework.stage import stage
-from vkkit.framework.trees import to_host
-from vkkit.runtime.array import Array, as_words, fault_flag, host_array
+from vkkit.framework.trees import flatten, rebuild, to_host
+from vkkit.runtime.array import Array, as_words, fault_flag, host_array, overlap, view_of
 from vkkit.runtime.execute.scratch import with_scratch
 from vkkit.runtime.execute.selection import device, using
 from vkkit.runtime.execute.stream import before_readback
 from vkkit.runtime.kernel import shader
 from vkkit.runtime.operators import array, asarray, empty, fill, received, zeros
 from vkkit.runtime.vulkan.device import Device
+from vkkit.runtime.vulkan.memory import ALIGNMENT
 
 __all__ = [
+    "ALIGNMENT",
     "LOOKBACK",
     "MAX_LENGTH",
     "RELATIVE_TOLERANCE",
@@ -49,13 +51,16 @@ __all__ = [
     "fault_flag",
     "fill",
     "flat",
+    "flatten",
     "float32_input",
     "glsl_kind",
     "glsl_type",
     "host_array",
     "length_of",
     "lookback_state",
+    "overlap",
     "pick",
+    "rebuild",
     "received",
     "require",
     "require_numbers",
@@ -66,6 +71,7 @@ __all__ = [
     "to_host",
     "uploads",
     "using",
+    "view_of",
     "with_scratch",
     "zeros",
 ]

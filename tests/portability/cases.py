@@ -8,6 +8,7 @@ import pytest
 from helpers import random_bits
 
 import vkkit
+from vkkit.stages.arrays.transpose import transpose
 from vkkit.stages.sorts.sort_kept import sort_kept
 
 FEATURES = {"float16": "shaderFloat16", "float64": "shaderFloat64"}  # for arithmetic in these types
@@ -65,6 +66,18 @@ def of_lines(data, n):
     for x in data(n, "uint32"), data((n, 3), "uint32", 0, 2**32):
         yield Case(vkkit.scan, (x, "sum", False, None, None, offsets))
     yield Case(vkkit.reduce, (x, "argmax", None, None, offsets))
+
+
+def _mixed(a, b):
+    """Uses float64 only in ways that need no arithmetic in it."""
+    return np.where(a > 50.5, a.astype(np.float32) // b, np.sin(b) ** b).astype(np.float16), a.astype(np.int64) % 7
+
+
+def of_expressions(data, n):
+    x = data((n // 50, 50), "float64", 0, 100)
+    yield Case(vkkit.elementwise, (_mixed, x, data(50, "float32", 1, 3)))
+    yield Case(vkkit.elementwise, (np.exp, x), FEATURES["float64"])
+    yield Case(transpose, (data((2, 40, 50), "float64", 0, 1),))
 
 
 def of_geometry(data, n):

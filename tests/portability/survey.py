@@ -45,6 +45,7 @@ def all_cases(dtypes, sizes):
             yield from cases.of_tables(no_data, n, dtype)
         yield from cases.of_lines(no_data, n)
         yield from cases.of_geometry(no_data, n)
+    yield from cases.of_expressions(no_data, 20_000)
     for m, n, k, dtype in itertools.product(SIDES, SIDES, [13, 64, 4096], ["float32", "float16"]):
         yield from cases.of_matrices(no_data, m, n, k, dtype)
     raster = vkkit.rasterize(no_data((3, 4)), no_data((1, 3), "uint32"), (8, 8))
@@ -80,7 +81,10 @@ def survey(device, dtypes, sizes=SIZES, variants=False, fragments=()):
             super().__init__(device, name, module, constants, *rest)
             builds[self.fingerprint] = Build(name, module.code, constants)
 
-        def _create(self, *_):
+        def _described(self, *_):
+            pass
+
+        def build(self):
             self.handle = None
 
     with (

@@ -17,7 +17,7 @@ FORMAT = 1
 # A user's stage with one of these names is stored as "NAME (own)", so that it cannot take the place of vkkit's.
 RESERVED = frozenset(
     """Array Camera CompileError DeviceError DeviceLostError Error Mesh OutOfMemoryError Raster Splats UnsupportedError
-    argsort array check class_outliers class_stats compact compare depth_sort device devices empty histogram
+    argsort array check class_outliers class_stats compact compare depth_sort device devices elementwise empty histogram
     interpolate kernel load_mesh load_splats load_sweep matmul measure rasterize record reduce render_splats
     reset_tuned scan sort sort_kept sort_pairs stage take texture trace tune tuned view zeros""".split()  # noqa: SIM905
 )

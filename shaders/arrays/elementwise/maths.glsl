@@ -1,0 +1,268 @@
+// Rounding, division, roots, logarithms, powers and circular functions of the type Real. Part of real.glsl.
+// GLSL's own are too rough, or are undefined for much of their range, or are missing for doubles. These reduce their
+// argument exactly and sum a Taylor series. They need no fused multiply-add, and `precise` keeps their order of steps.
+#ifndef VKKIT_MATHS
+#define VKKIT_MATHS
+#define BY_WIDTH(narrow, wide) (FRACTION == 23 ? narrow : wide)
+#define INFINITY real_of(INFINITE_BITS)
+#define NOT_A_NUMBER real_of(INFINITE_BITS + (Bits(1) << FRACTION - 1))
+#define PI Real(3.14159265358979323846lf)
+#define LOG2_E Real(1.44269504088896340736lf)
+#define LN_2 Real(0.69314718055994530942lf)
+#define LN_2_HIGH Real(0.693145751953125lf) // has 15 bits, so its product with an exponent is exact
+#define LN_2_LOW Real(1.42860682030941723212e-6lf)
+#define EXP_LIMIT (Real(BIAS + FRACTION + 2) * LN_2) // past it, the result is 0 or infinite
+
+// The bits of 2 / pi, after 64 zeros.
+const uint TWO_OVER_PI[40] = {
+    0x00000000u, 0x00000000u, 0xA2F9836Eu, 0x4E441529u, 0xFC2757D1u, 0xF534DDC0u, 0xDB629599u, 0x3C439041u,
+    0xFE5163ABu, 0xDEBBC561u, 0xB7246E3Au, 0x424DD2E0u, 0x06492EEAu, 0x09D1921Cu, 0xFE1DEB1Cu, 0xB129A73Eu,
+    0xE88235F5u, 0x2EBB4484u, 0xE99C7026u, 0xB45F7E41u, 0x3991D639u, 0x835339F4u, 0x9C845F8Bu, 0xBDF9283Bu,
+    0x1FF897FFu, 0xDE05980Fu, 0xEF2F118Bu, 0x5A0A6D1Fu, 0x6D367ECFu, 0x27CB09B7u, 0x4F463F66u, 0x9E5FEA2Du,
+    0x7527BAC7u, 0xEBE5F17Bu, 0x3D0739F7u, 0x8A5292EAu, 0x6BFB5FB1u, 0x1F8D5D08u, 0x56033046u, 0xFC7B6BABu,
+};
+#endif
+
+// A sum this large has no bits for a fraction. lavapipe's own roundEven and trunc go wrong for doubles past 2^24.
+Real np_rint(Real x) {
+    const Real LARGE = Real(Bits(1) << FRACTION);
+    precise Real rounded = np_absolute(x) + LARGE - LARGE;
+    return magnitude_of(x) < bits_of(LARGE) ? np_copysign(rounded, x) : x;
+}
+
+precise Real np_floor(Real x) {
+    Real rounded = np_rint(x);
+    return np_less(x, rounded) ? rounded - Real(1) : rounded;
+}
+
+// For x finite and not zero: an integer with its top bit at FRACTION, such that |x| = it * 2^(exponent - FRACTION).
+Bits significand_of(Real x, out int exponent) {
+    Bits bits = magnitude_of(x);
+    bool subnormal = bits >> FRACTION == Bits(0);
+    if (subnormal) bits = bits_of(Real(bits));
+    int field = int(bits >> FRACTION);
+    exponent = field - BIAS - (subnormal ? BIAS + FRACTION - 1 : 0);
+    return bits - (Bits(field - 1) << FRACTION);
+}
+
+// x * 2^n, in two steps, since 2^n itself may be out of range.
+precise Real scaled(Real x, int n) {
+    n = clamp(n, 2 - 2 * BIAS, 2 * BIAS);
+    return x * real_of(Bits(BIAS + (n >> 1)) << FRACTION) * real_of(Bits(BIAS + n - (n >> 1)) << FRACTION);
+}
+
+#if REAL_BITS == 32
+// A GPU's quotient and root may be a few steps off. Their remainders are exact in integers, and say how far.
+float np_divide(float a, float b) {
+    int top, bottom;
+    uint n = significand_of(a, top), d = significand_of(b, bottom);
+    int field = top - bottom + BIAS - int(n < d);
+    n <<= uint(n < d);
+    float inverse = 1.0 / float(d);
+    int q = int(float(n) * inverse * exp2(23.0));
+    q += int(roundEven(float(int((n << 23) - uint(q) * d)) * inverse));
+    int rest = 2 * int((n << 23) - uint(q) * d);
+    q += int(rest > int(d)) - int(rest < -int(d));
+
+    uint bits = field < 1 ? 0u : min((uint(min(field, 255) - 1) << 23) + uint(q), INFINITE_BITS);
+    bool huge = np_isinf(a) || is_zero(b), tiny = is_zero(a) || np_isinf(b);
+    if (huge || tiny) bits = huge ? INFINITE_BITS : 0u;
+    return !are_numbers(a, b) || (huge && tiny) ? NOT_A_NUMBER : with_sign(real_of(bits), np_signbit(a) != np_signbit(b));
+}
+
+float np_sqrt(float x) {
+    int exponent;
+    uint n = significand_of(x, exponent);
+    n <<= exponent & 1;
+    int q = int(sqrt(float(n) * exp2(23.0)));
+    q += int(roundEven(float(int(n << 23) - q * q) / float(2 * q)));
+    int rest = int(n << 23) - q * q;
+    q += int(rest > q) - int(rest <= -q);
+    float root = real_of((uint((exponent >> 1) + BIAS - 1) << 23) + uint(q));
+    return is_zero(x) ? x : np_signbit(x) ? NOT_A_NUMBER : np_isfinite(x) ? root : x;
+}
+#else
+precise double np_divide(double a, double b) { return a / b; }
+precise double np_sqrt(double x) { return np_signbit(x) && !is_zero(x) ? NOT_A_NUMBER : sqrt(x); }
+#endif
+
+// Exact: a long division of the significands, as many bits at a time as fit above them.
+Real np_fmod(Real a, Real b) {
+    if (!np_isfinite(a) || np_isnan(b) || is_zero(b)) return NOT_A_NUMBER;
+    if (magnitude_of(a) < magnitude_of(b)) return a;
+    int top, bottom;
+    Bits rest = significand_of(a, top), divisor = significand_of(b, bottom);
+    const int STEP = REAL_BITS - FRACTION - 1;
+    for (int left = top - bottom; left >= 0; left -= STEP) rest = (rest << min(left, STEP)) % divisor;
+    return np_copysign(scaled(Real(rest), bottom - FRACTION), a);
+}
+
+// e^r - 1, for |r| up to ln(2) / 2.
+precise Real expm1_series(Real r) {
+    Real sum = Real(1);
+    [[unroll]] for (int k = BY_WIDTH(8, 14); k > 2; k--) sum = Real(1) + sum * (r * (Real(1) / Real(k)));
+    return r + sum * r * r * Real(0.5);
+}
+
+// e^(high + low) = 2^n * (1 + the result).
+precise Real exp_parts(Real high, Real low, out int n) {
+    Real whole = roundEven((high + low) * LOG2_E);
+    n = int(whole);
+    return expm1_series(high - whole * LN_2_HIGH + low - whole * LN_2_LOW);
+}
+
+precise Real np_exp(Real x) {
+    int n;
+    Real rest = exp_parts(clamp(x, -EXP_LIMIT, EXP_LIMIT), Real(0), n);
+    return np_isnan(x) ? x : scaled(Real(1) + rest, n);
+}
+
+precise Real np_expm1(Real x) {
+    int n;
+    Real rest = exp_parts(clamp(x, -EXP_LIMIT, EXP_LIMIT), Real(0), n);
+    Real result = n > 60 ? scaled(Real(1) + rest, n) : scaled(Real(1), n) - Real(1) + scaled(rest, n);
+    return np_isnan(x) || is_zero(x) ? x : result;
+}
+
+precise Real np_exp2(Real x) {
+    Real limited = clamp(x, Real(-2 * BIAS), Real(2 * BIAS)), whole = roundEven(limited);
+    return np_isnan(x) ? x : scaled(Real(1) + expm1_series((limited - whole) * LN_2), int(whole));
+}
+
+// |x| = 2^exponent * the result, which is between the roots of 1/2 and 2.
+precise Real near_one(Real x, out Real exponent) {
+    int whole;
+    Real m = real_of(significand_of(x, whole) + (Bits(BIAS - 1) << FRACTION));
+    bool halved = m > Real(1.41421356);
+    exponent = Real(whole + int(halved));
+    return halved ? m * Real(0.5) : m;
+}
+
+// With s = (m - 1) / (m + 1), ln(m) is s * (2 + this).
+precise Real log_series(Real s) {
+    Real sum = Real(0);
+    [[unroll]] for (int k = BY_WIDTH(11, 23); k > 1; k -= 2) sum = (sum + Real(2) / Real(k)) * (s * s);
+    return sum;
+}
+
+precise Real log_near_one(Real m) {
+    Real f = m - Real(1), s = f / (m + Real(1));
+    return f - s * (f - log_series(s));
+}
+
+Real logarithm_or_special(Real x, Real logarithm) {
+    return is_zero(x) ? np_negative(INFINITY) : np_signbit(x) ? NOT_A_NUMBER : np_isfinite(x) ? logarithm : x;
+}
+
+precise Real np_log(Real x) {
+    Real exponent, rest = log_near_one(near_one(x, exponent));
+    precise Real sum = exponent * LN_2_HIGH + (rest + exponent * LN_2_LOW);
+    return logarithm_or_special(x, sum);
+}
+
+precise Real np_log2(Real x) {
+    Real exponent, rest = log_near_one(near_one(x, exponent));
+    return logarithm_or_special(x, exponent + rest * LOG2_E);
+}
+
+// Its upper half of the bits, so that the product of two such is exact.
+precise Real upper_half(Real x) {
+    Real spread = x * Real(BY_WIDTH(4097, 134217729));
+    return spread - (spread - x);
+}
+
+// e^(y ln x) magnifies the logarithm's error by up to EXP_LIMIT, so that is carried in two parts.
+Real power_of_magnitude(Real x, Real y) {
+    Real exponent, m = near_one(x, exponent);
+    precise Real d = m + Real(1), s = (m - Real(1)) / d, s_high = upper_half(s), d_high = upper_half(d);
+    precise Real s_low = (m - Real(1) - s_high * d_high - s_high * (m - (d_high - Real(1)))) / d;
+    precise Real whole = s_high + s_low, tail = Real(2) * s_low + whole * log_series(whole) + exponent * LN_2_LOW;
+    precise Real high = upper_half(exponent * LN_2_HIGH + Real(2) * s_high + tail);
+    precise Real low = exponent * LN_2_HIGH - high + Real(2) * s_high + tail;
+
+    bool extreme = is_zero(x) || np_isinf(x) || np_isinf(y) || abs(y * high) > EXP_LIMIT + Real(1);
+    if (extreme) return (magnitude_of(x) > bits_of(Real(1))) != np_signbit(y) ? INFINITY : Real(0);
+    int n;
+    precise Real y_high = upper_half(y), small = (y - y_high) * high + y * low;
+    precise Real rest = Real(1) + exp_parts(y_high * high, small, n);
+    return scaled(rest, n);
+}
+
+Real np_power(Real x, Real y) {
+    if (is_zero(y) || bits_of(x) == bits_of(Real(1))) return Real(1);
+    bool whole = np_equal(np_rint(y), y), odd = whole && !np_equal(np_rint(y * Real(0.5)), y * Real(0.5));
+    if (!are_numbers(x, y) || (np_less(x, Real(0)) && np_isfinite(x) && !whole)) return NOT_A_NUMBER;
+    return with_sign(magnitude_of(x) == bits_of(Real(1)) ? Real(1) : power_of_magnitude(x, y), np_signbit(x) && odd);
+}
+
+// |x| less the nearest multiple of pi / 2, and which multiple that is, modulo 4. The significand is multiplied by just
+// those bits of 2 / pi that matter at its exponent (Payne and Hanek's method), so it is right for any size of x.
+precise Real within_an_octant(Real x, out uint quadrant) {
+    quadrant = 0u;
+    if (magnitude_of(x) < bits_of(PI / Real(4)) || !np_isfinite(x)) return np_isinf(x) ? NOT_A_NUMBER : abs(x);
+    const int WORDS = BY_WIDTH(3, 6);
+    int exponent;
+    uvec2 significand = halves_of(uint64_t(significand_of(x, exponent)));
+    int first = exponent - FRACTION + 62;
+    uint window[WORDS], product[WORDS]; // lowest word first
+    [[unroll]] for (int i = 0; i < WORDS; i++) {
+        int at = (first >> 5) + WORDS - 1 - i;
+        window[i] = TWO_OVER_PI[at] << (first & 31) | TWO_OVER_PI[at + 1] >> 1 >> 31 - (first & 31);
+        product[i] = 0u;
+    }
+    [[unroll]] for (int word = 0; word < REAL_BITS / 32; word++) {
+        uint64_t carry = 0ul;
+        [[unroll]] for (int i = word; i < WORDS; i++) {
+            carry += uint64_t(significand[word]) * uint64_t(window[i - word]) + uint64_t(product[i]);
+            product[i] = uint(carry);
+            carry >>= 32;
+        }
+    }
+
+    // The top two bits count quadrants. If the next is set, the next multiple is nearer, and the rest is negative.
+    uint top = product[WORDS - 1], flip = uint(int(top << 2) >> 31);
+    quadrant = top + (1u << 29) >> 30;
+    Real rest = Real(0);
+    [[unroll]] for (int i = 0; i < WORDS; i++) {
+        rest = rest * Real(exp2(-32.0)) + Real((product[i] ^ flip) & (i == WORDS - 1 ? 0x3FFFFFFFu : ~0u));
+    }
+    return with_sign(rest * (PI * Real(exp2(-31.0))), flip != 0u);
+}
+
+// sin(r + quadrant * pi / 2), for |r| up to pi / 4.
+precise Real sine(Real r, uint quadrant) {
+    bool cosine = (quadrant & 1u) != 0u;
+    Real sum = Real(1);
+    [[unroll]] for (int k = BY_WIDTH(10, 18); k > 0; k -= 2) {
+        sum = Real(1) - sum * (r * r) * (cosine ? Real(1) / Real(k * (k - 1)) : Real(1) / Real(k * (k + 1)));
+    }
+    if (!cosine) sum *= r;
+    return (quadrant & 2u) != 0u ? np_negative(sum) : sum;
+}
+
+Real np_sin(Real x) {
+    uint quadrant;
+    Real r = within_an_octant(x, quadrant);
+    return sine(r, np_signbit(x) ? quadrant + 2u : quadrant);
+}
+
+Real np_cos(Real x) {
+    uint quadrant;
+    Real r = within_an_octant(x, quadrant);
+    return sine(r, quadrant + 1u);
+}
+
+precise Real np_arctan2(Real y, Real x) {
+    bool steep = magnitude_of(y) > magnitude_of(x);
+    Real t = np_absolute(np_divide(steep ? x : y, steep ? y : x));
+    if (magnitude_of(x) == magnitude_of(y)) t = is_zero(x) ? Real(0) : Real(1);
+    bool turned = t > Real(0.41421356); // tan(pi / 8)
+    if (turned) t = (t - Real(1)) / (t + Real(1));
+    Real sum = Real(0);
+    [[unroll]] for (int k = BY_WIDTH(19, 41); k > 1; k -= 2) sum = (Real(1) / Real(k) - sum) * (t * t);
+    Real angle = t - t * sum;
+    if (turned) angle += PI / Real(4);
+    if (steep) angle = PI / Real(2) - angle;
+    if (np_signbit(x)) angle = PI - angle;
+    return are_numbers(x, y) ? np_copysign(angle, y) : NOT_A_NUMBER;
+}

@@ -1,0 +1,154 @@
+"""The ufuncs that can be traced: as GLSL, or else written in other ufuncs. Operands have the types of NumPy's loop."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+
+def _calls(names: str) -> dict[str, str]:
+    """Those that have a function of their own in shaders/arrays/elementwise. {all} stands for all the operands."""
+    return {name: f"np_{name}({{all}})" for name in names.split()}
+
+
+def _infix(**operators: str) -> dict[str, str]:
+    return {name: f"{{0}} {operator} {{1}}" for name, operator in operators.items()}
+
+
+_ARITHMETIC = _infix(add="+", subtract="-", multiply="*")
+
+OF_INTEGERS = {
+    **_ARITHMETIC,
+    **_infix(equal="==", less="<", less_equal="<=", bitwise_and="&", bitwise_or="|", bitwise_xor="^"),
+    **_calls("absolute floor_divide remainder fmod power left_shift right_shift"),
+    **dict.fromkeys(["floor", "ceil", "trunc"], "{0}"),
+    **dict.fromkeys(["isnan", "isinf"], "false"),
+    "isfinite": "true",
+    "negative": "-{0}",
+    "invert": "~{0}",
+}
+OF_BOOLS = OF_INTEGERS | {"invert": "{0} ^ 1u"}
+OF_FLOAT_BITS = _calls("equal less less_equal isnan isinf isfinite signbit absolute negative copysign")
+OF_FLOATS = _ARITHMETIC | _calls("floor rint divide sqrt fmod exp exp2 expm1 log log2 power sin cos arctan2")
+
+
+def _true(x: Any) -> Any:
+    return x.astype(bool)
+
+
+def _crosses_zero(rest: Any, divisor: Any) -> Any:
+    """Whether fmod's remainder has the wrong sign for Python's."""
+    return (rest != 0) & ((rest < 0) != (divisor < 0))
+
+
+def _remainder(a: Any, b: Any) -> Any:
+    rest = np.fmod(a, b)
+    return np.copysign(np.where(_crosses_zero(rest, b), rest + b, rest), b)
+
+
+def _floor_divide(a: Any, b: Any) -> Any:
+    """As in Python: the floor of the exact quotient, which that of a / b may not be."""
+    rest = np.fmod(a, b)
+    nearly = (a - rest) / b - _crosses_zero(rest, b)
+    whole = np.floor(nearly)
+    return np.where(b == 0, a / b, np.copysign(whole + (nearly - whole > 0.5), a / b))
+
+
+def _log1p(x: Any) -> Any:
+    rounded = 1 + x
+    return np.where((x == 0) | (x == np.inf), x, np.log(rounded) + np.where(x > -1, (x - (rounded - 1)) / rounded, 0))
+
+
+def _half_exp(x: Any) -> Any:
+    """It stays finite a little longer than exp(x)."""
+    root = np.exp(x * 0.5)
+    return root * 0.5 * root
+
+
+def _sinh(x: Any) -> Any:
+    grown = np.expm1(abs(x))
+    return np.copysign(np.where(abs(x) > 20, _half_exp(abs(x)), (grown + grown / (grown + 1)) * 0.5), x)
+
+
+def _cosh(x: Any) -> Any:
+    grown = np.exp(abs(x))
+    return np.where(abs(x) > 20, _half_exp(abs(x)), (grown + 1 / grown) * 0.5)
+
+
+def _tanh(x: Any) -> Any:
+    grown = np.expm1(2 * np.minimum(abs(x), 20))
+    return np.copysign(grown / (grown + 2), x)
+
+
+def _arcsinh(x: Any) -> Any:
+    size = abs(x)
+    moderate = np.log1p(size + x * x / (1 + np.sqrt(1 + x * x)))
+    return np.copysign(np.where(size > 1e9, np.log(size) + math.log(2), moderate), x)
+
+
+def _arccosh(x: Any) -> Any:
+    moderate = np.log1p((x - 1) + np.sqrt(x - 1) * np.sqrt(x + 1))
+    return np.where(x > 1e9, np.log(x) + math.log(2), moderate)
+
+
+def _hypot(a: Any, b: Any) -> Any:
+    """Scaled by a power of two where the squares would leave the range."""
+    larger, edge = np.maximum(abs(a), abs(b)), 2.0 ** (np.finfo(a.dtype).maxexp // 2 - 24)
+    scale = np.where(larger > edge, edge**-2, np.where(larger < 1 / edge, edge**2, a.dtype.type(1)))
+    return np.where(np.isinf(a) | np.isinf(b), np.inf, np.sqrt((a * scale) ** 2 + (b * scale) ** 2) / scale)
+
+
+def _cbrt(x: Any) -> Any:
+    rough = np.copysign(np.exp(np.log(abs(x)) / 3), x)
+    return np.where(np.isfinite(x) & (x != 0), rough + (x / (rough * rough) - rough) / 3, x)  # a step of Newton's
+
+
+def _logaddexp(a: Any, b: Any) -> Any:
+    return np.where(a == b, a + math.log(2), np.maximum(a, b) + np.log1p(np.exp(-abs(a - b))))
+
+
+COMPOSED: dict[str, Callable[..., Any]] = {
+    "positive": lambda x: x,
+    "square": lambda x: x * x,
+    "sign": lambda x: np.where(np.isnan(x), x, ((x > 0).astype(np.int8) - (x < 0)).astype(x.dtype)),
+    "not_equal": lambda a, b: ~(a == b),
+    "greater": lambda a, b: b < a,
+    "greater_equal": lambda a, b: b <= a,
+    "minimum": lambda a, b: np.where((a < b) | np.isnan(a), a, b),
+    "maximum": lambda a, b: np.where((a > b) | np.isnan(a), a, b),
+    "fmin": lambda a, b: np.where((a < b) | np.isnan(b), a, b),
+    "fmax": lambda a, b: np.where((a > b) | np.isnan(b), a, b),
+    "logical_not": lambda x: ~_true(x),
+    "logical_and": lambda a, b: _true(a) & _true(b),
+    "logical_or": lambda a, b: _true(a) | _true(b),
+    "logical_xor": lambda a, b: _true(a) ^ _true(b),
+}
+COMPOSED_OF_FLOATS: dict[str, Callable[..., Any]] = {
+    "fabs": abs,
+    "ceil": lambda x: -np.floor(-x),
+    "trunc": lambda x: np.copysign(np.floor(abs(x)), x),
+    "reciprocal": lambda x: 1 / x,
+    "remainder": _remainder,
+    "floor_divide": _floor_divide,
+    "float_power": np.power,
+    "cbrt": _cbrt,
+    "hypot": _hypot,
+    "log10": lambda x: np.log(x) / math.log(10),
+    "log1p": _log1p,
+    "logaddexp": _logaddexp,
+    "tan": lambda x: np.sin(x) / np.cos(x),
+    "arcsin": lambda x: np.arctan2(x, np.sqrt((1 - x) * (1 + x))),
+    "arccos": lambda x: np.arctan2(np.sqrt((1 - x) * (1 + x)), x),
+    "arctan": lambda x: np.arctan2(x, 1),
+    "sinh": _sinh,
+    "cosh": _cosh,
+    "tanh": _tanh,
+    "arcsinh": _arcsinh,
+    "arccosh": _arccosh,
+    "arctanh": lambda x: np.copysign(np.log1p(2 * abs(x) / (1 - abs(x))) * 0.5, x),
+    **dict.fromkeys(["deg2rad", "radians"], lambda x: x * (math.pi / 180)),
+    **dict.fromkeys(["rad2deg", "degrees"], lambda x: x * (180 / math.pi)),
+}
+# Float powers that NumPy also works out in these quicker, exact ways.
+POWERS: dict[float, Callable[[Any], Any]] = {2: np.square, 0.5: np.sqrt, -1: np.reciprocal, 1: np.positive}
