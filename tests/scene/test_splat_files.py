@@ -10,20 +10,13 @@ import tracemalloc
 import numpy as np
 import pytest
 from numpy.lib.recfunctions import repack_fields
+from scene.splat_helpers import assert_same, scene
 
 import vkkit
 from vkkit import Splats, load_splats
 from vkkit.scene.splats import SH_C0
-from vkkit.stages.splats.reference import harmonics, rotations
 
 PLY_TYPES = {"f4": "float", "f8": "double", "u1": "uchar", "u4": "uint"}
-
-
-def scene(rng, n=9, degree=1):
-    quats = rng.normal(size=(n, 4))
-    quats /= np.linalg.norm(quats, axis=1, keepdims=True)
-    sh = rng.uniform(-0.9, 0.9, (n, (degree + 1) ** 2, 3))
-    return Splats(rng.normal(size=(n, 3)), rng.uniform(0.1, 2, (n, 3)), quats, rng.uniform(0.1, 0.9, n), sh)
 
 
 def table(columns, dtype="f4"):
@@ -62,11 +55,6 @@ def load(tmp_path):
 @pytest.fixture
 def gsply():
     return pytest.importorskip("gsply")
-
-
-def assert_same(got, wanted, tolerance=1e-5):
-    for name, values in vars(wanted).items():
-        np.testing.assert_allclose(getattr(got, name), values, atol=tolerance, err_msg=name, strict=True)
 
 
 @pytest.mark.parametrize("degree", [0, 1, 2, 3])
@@ -115,7 +103,37 @@ def test_splat(load):
     sh = (np.array([[[1, 0, 0.2]]]) - 0.5) / SH_C0
     assert_same(splats, Splats([[1, 2, 3]], [[0.5, 0.25, 2]], [[0, 0, -1, 0]], [0.4], sh))
     assert splats.colors == pytest.approx(np.array([[1, 0, 0.2]]), abs=1e-6)
-    assert len(load(b"", "none.splat")) == 0
+    with pytest.warns(UserWarning, match="none.splat: The file is empty") as caught:
+        assert len(load(b"", "none.splat")) == 0
+    assert caught[0].filename == __file__
+
+
+@pytest.mark.parametrize("form", ["ascii", "binary_little_endian"])
+def test_a_2dgs_ply_gives_flat_splats(rng, load, form):
+    splats = scene(rng)
+    data = ply(form, vertex=vertices(splats))
+    with pytest.raises(ValueError, match="lack scale_1"):
+        load(data.replace(b"scale_1", b"other"))
+    splats.scales[:, 2] = 0
+    assert_same(load(data.replace(b"scale_2", b"other")), splats)
+
+
+@pytest.mark.parametrize(
+    ("comments", "antialiased"),
+    [
+        ("SplatRenderMode: mip", True),
+        ("splatrendermode: Mip\r", True),
+        ("antialiased 1", True),
+        ("postshot.anti_aliasing=1", True),
+        ("antialiased 1\ncomment antialiased by hand", True),
+        ("antialiased 1\ncomment SplatRenderMode: default", False),
+        ("postshot.anti_aliasing=0", False),
+        ("not antialiased 1", False),
+    ],
+)
+def test_a_comment_names_the_mode(rng, load, gsply, comments, antialiased):
+    for data in ply(vertex=vertices(scene(rng))), compressed():
+        assert load(data.replace(b"comment", f"comment {comments}\ncomment".encode(), 1)).antialiased is antialiased
 
 
 @pytest.mark.parametrize(
@@ -158,26 +176,14 @@ def test_more_errors(rng, load, tmp_path):
 
 @pytest.mark.parametrize("form", ["ascii", "binary_little_endian"])
 def test_a_damaged_ply_loads_or_raises_value_error(rng, load, form):
-    clean, loaded = np.frombuffer(ply(form, vertex=vertices(scene(rng))), np.uint8), 0
+    flagged = ply(form, vertex=vertices(scene(rng))).replace(b"comment", b"comment antialiased 1\ncomment")
+    clean, loaded = np.frombuffer(flagged, np.uint8), 0
     for _ in range(300):
         data = clean[: rng.choice([len(clean), rng.integers(1, len(clean))])].copy()
         data[rng.integers(len(data), size=2)] = rng.choice(list(b"019 \n-ex\0\xb2\xff"), 2)
         with contextlib.suppress(ValueError):
             loaded += len(load(data.tobytes())) <= 9
     assert 0 < loaded < 300
-
-
-def test_spz_is_turned_into_the_axes_of_ply(rng, tmp_path, gsply):
-    stored, turn = scene(rng, 50, degree=3), np.diag([1, -1, -1])
-    logits = np.log(stored.opacities / (1 - stored.opacities))
-    parts = stored.means, np.log(stored.scales), stored.quats, logits, stored.sh[:, 0].copy(), stored.sh[:, 1:].copy()
-    gsply.write_spz(tmp_path / "scene.spz", gsply.GSData.from_arrays(*parts, format="ply"))
-    splats = load_splats(tmp_path / "scene.spz")
-    assert splats.means == pytest.approx(stored.means @ turn, abs=1e-3)
-    assert turn @ rotations(splats.quats) @ turn == pytest.approx(rotations(stored.quats), abs=0.02)
-    directions = rotations(stored.quats)[:, 0]
-    seen = harmonics(directions @ turn, 3) @ splats.sh
-    assert seen == pytest.approx(harmonics(directions, 3) @ stored.sh, abs=0.15)
 
 
 def compressed(chunks=1):
@@ -198,12 +204,9 @@ def test_an_older_compressed_ply_without_colour_bounds(load, gsply):
     [
         (compressed(chunks=0), "a.ply", "do not fit"),
         (compressed()[:-1], "a.ply", "truncated"),
-        (gzip.compress(b"NGSP\2\0\0\0\xff\xff\xff\x7f\0\x0c\0\0"), "a.spz", "truncated"),
-        (gzip.compress(b"NGSP\1\0\0\0" + bytes(99)), "a.spz", "version 1"),
-        (gzip.compress(bytes(99))[:12], "a.spz", "truncated"),
         (b"PK\3\4", "a.sog", "not SOG"),
     ],
-    ids=range(6),
+    ids=range(3),
 )
 def test_damaged_compressed_files(load, gsply, data, name, message):
     with pytest.raises(ValueError, match=message):
@@ -242,18 +245,23 @@ def test_sog_as_a_folder_its_index_or_a_bundle(samples, tmp_path, gsply):
     assert_same(load_splats(bundle), splats)
 
 
+@pytest.mark.parametrize("flag", [{"model": "antialiased"}, {"antialias": True}, {"model": "2dgs", "antialias": False}])
+def test_sog_names_its_mode(samples, tmp_path, gsply, flag):
+    folder = shutil.copytree(samples / "splats/playbot_sog", tmp_path / "scene", copy_function=shutil.copyfile)
+    (folder / "meta.json").write_text(json.dumps(json.loads((folder / "meta.json").read_text()) | flag))
+    assert load_splats(folder).antialiased is (len(flag) == 1)
+
+
+def test_a_later_sog_is_refused(tmp_path, gsply):
+    (tmp_path / "meta.json").write_text(json.dumps({"version": 3}))
+    with pytest.raises(ValueError, match="it is SOG version 3"):
+        load_splats(tmp_path)
+
+
 def test_a_short_sog_codebook_is_refused(tmp_path, gsply):
     (tmp_path / "meta.json").write_text(json.dumps({"version": 2, "count": 1, "scales": {"codebook": [0]}}))
     with pytest.raises(ValueError, match="1 entries"):
         load_splats(tmp_path)
-
-
-def test_spz_version_2(samples, gsply):
-    splats = load_splats(samples / "splats/minimal-v2.spz")
-    assert splats.means.tolist() == [[-1, 0, 1], [0, 0, 1], [-1, 0, 0], [0, 0, 0]]
-    assert splats.scales == pytest.approx(0.1, abs=0.002)
-    assert splats.quats[:, 0] == pytest.approx(1, abs=1e-4)
-    assert splats.opacities == pytest.approx(0.9, abs=0.002)
 
 
 def test_splats_select_and_check_their_shapes(rng):

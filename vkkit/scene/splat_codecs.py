@@ -1,12 +1,10 @@
-"""The compressed splat formats, which gsply decodes. Its loops check no bounds, so sizes are checked here first."""
+"""SOG and compressed PLY, which gsply decodes. Its loops check no bounds, so sizes are checked here first."""
 
-import gzip
 import json
 import math
 import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -14,11 +12,8 @@ import numpy as np
 
 from vkkit.errors import Error
 from vkkit.scene.ply import Ply
-from vkkit.scene.splats import SH_SIZES, Splats, activated
-
-# SPZ stores (x, -y, -z). That half turn about x changes the sign of the harmonics that are odd in y and z together.
-_SPZ_AXES = np.array([1, -1, -1], np.float32)
-_SPZ_HARMONICS = np.array([1, -1, -1, 1, -1, 1, 1, -1, 1, -1, 1, -1, -1, 1, -1, 1], np.float32)
+from vkkit.scene.splat_math import SH_SIZES, Parts
+from vkkit.scene.splats import activated
 
 _CHUNK_ROWS = 256
 _BOUNDS = [
@@ -45,37 +40,32 @@ def _decoding(kind: str) -> Iterator[Any]:
         raise ValueError(f"it is truncated, damaged or not {kind} ({type(error).__name__}: {error}).") from error
 
 
-def _splats(data: Any) -> Splats:
+def _parts(data: Any) -> Parts:
     bands = [data.sh0[:, None], *([] if data.shN is None else [data.shN])]
     return activated(data.means, data.scales, data.quats, data.opacities, np.concatenate(bands, axis=1))
 
 
-def read_spz(path: Path) -> Splats:
-    with _decoding("SPZ") as gsply:
-        with path.open("rb") as file, gzip.open(file) as unzipped:
-            if file.peek(2).startswith(b"\x1f\x8b") and unzipped.read(8) == b"NGSP\1\0\0\0":
-                raise ValueError("version 1 stores positions in another way; versions 2 to 4 can be read")
-        splats = _splats(gsply.read_spz(path))
-    sh = splats.sh * _SPZ_HARMONICS[: splats.sh.shape[1], None]
-    return replace(splats, means=splats.means * _SPZ_AXES, quats=splats.quats * np.r_[1, _SPZ_AXES], sh=sh)
-
-
-def read_sog(path: Path) -> Splats:
+def read_sog(path: Path) -> Parts:
     """A folder, its meta.json, or a bundle."""
     source = path.parent if path.name == "meta.json" else path
     with _decoding("SOG"):
         folder = source if source.is_dir() else zipfile.Path(source)
     if not (folder / "meta.json").exists():
         raise ValueError("it has no meta.json at its top, so it is not a SOG scene. Unpack any other archive first.")
-    with _decoding("SOG") as gsply:
+    with _decoding("SOG"):
         meta = json.loads((folder / "meta.json").read_bytes())
+        version = meta.get("version", 2)
+    if version != 2:
+        raise ValueError(f"it is SOG version {version}, and vkkit reads up to 2. Export it as that, or as a PLY.")
+    with _decoding("SOG") as gsply:
         for name, part in meta.items():
             if isinstance(part, dict) and "codebook" in part and len(part["codebook"]) != 256:
                 raise ValueError(f"the codebook of '{name}' has {len(part['codebook'])} entries, not 256")
-        return _splats(gsply.sogread(source if source.is_dir() else source.read_bytes()))
+        parts = _parts(gsply.sogread(source if source.is_dir() else source.read_bytes()))
+    return parts | {"antialiased": meta.get("model") == "antialiased" or meta.get("antialias") is True}
 
 
-def read_compressed_ply(ply: Ply) -> Splats:
+def read_compressed_ply(ply: Ply) -> Parts:
     """PlayCanvas's. gsply reads one layout of it, so the tables are written out again in that."""
     rows = {name: element.rows for name, element in ply.elements.items()}
     splats, rest = rows.get("vertex", 0), len(ply.elements["sh"].properties) if "sh" in rows else 0
@@ -97,4 +87,4 @@ def read_compressed_ply(ply: Ply) -> Splats:
             columns = [block[name] if name in present else np.full(len(block), defaults[name]) for name in names]
             tables.append(np.stack(columns, axis=1).astype(dtype).tobytes())
     with _decoding("compressed PLY") as gsply:
-        return _splats(gsply.decompress_from_bytes(b"".join(["\n".join([*header, "end_header\n"]).encode(), *tables])))
+        return _parts(gsply.decompress_from_bytes(b"".join(["\n".join([*header, "end_header\n"]).encode(), *tables])))

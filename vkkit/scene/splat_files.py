@@ -1,19 +1,22 @@
-"""`load_splats`: tells the formats apart, reads the two plain ones, and leaves the others to splat_codecs."""
+"""`load_splats`: tells the formats apart, reads the two plain ones, and leaves the others to their modules."""
 
+import itertools
 import math
 import os
 import re
 import warnings
 from pathlib import Path
+from typing import BinaryIO
 
 import numpy as np
 
-from vkkit.scene import splat_codecs
+from vkkit.scene import splat_codecs, splat_gltf, spz
 from vkkit.scene.meshes import SUFFIXES
 from vkkit.scene.ply import Ply
-from vkkit.scene.splats import SH_C0, SH_SIZES, Splats, activated, normalised
+from vkkit.scene.splat_math import SH_C0, Parts, kept_harmonics, normalised
+from vkkit.scene.splat_saving import SPLAT_ROW
+from vkkit.scene.splats import Splats, activated
 
-SPLAT_ROW = np.dtype([("mean", "<f4", 3), ("scale", "<f4", 3), ("rgba", "u1", 4), ("quat", "u1", 4)])
 _PLY_COLUMNS = {
     "means": ["x", "y", "z"],
     "scales": [f"scale_{i}" for i in range(3)],
@@ -21,29 +24,37 @@ _PLY_COLUMNS = {
     "opacities": ["opacity"],
     "sh": [f"f_dc_{i}" for i in range(3)],
 }
+# Trainers name their mode in a comment: Brush in the first way, and Postshot in the other two.
+_MODE_COMMENT = re.compile(
+    rb"(?i)\s*comment\s+(?:SplatRenderMode:|antialiased|postshot\.anti_aliasing\s*=)\s*(mip|default|2dgs|0|1)\s*$"
+)
 
 
 def load_splats(path: str | os.PathLike[str]) -> Splats:
-    """Reads a 3DGS .ply or a .splat; with the `formats` extra, also SPZ, compressed PLY, and SOG as a folder or bundle.
+    """Reads a 3DGS or 2DGS .ply, a .splat, SPZ or glTF. SPZ version 4, compressed PLY and SOG need the `formats` extra.
 
     All come in PLY's axes. Anything else, or a damaged file, raises a ValueError that says why.
     """
-    path = Path(path).expanduser()
+    path, notes = Path(path).expanduser(), list[str]()
     try:
         with np.errstate(all="ignore"):  # real captures hold NaNs and huge values, which the renderer skips
-            return _read(path)
+            splats = Splats(**_read(path, notes))
     except ValueError as error:
         raise ValueError(f"Cannot load splats from {path}: {error}") from None
+    for note in dict.fromkeys(notes):
+        warnings.warn(f"{path.name}: {note}", stacklevel=2)
+    return splats
 
 
-def _read(path: Path) -> Splats:
+def _read(path: Path, notes: list[str]) -> Parts:
     if path.is_dir() or path.name == "meta.json":
         return splat_codecs.read_sog(path)
     with path.open("rb") as file:
         start = file.peek(32).removeprefix(b"\xef\xbb\xbf")
         if re.match(rb"ply[ \t\r]*\n", start):
             ply = Ply(file)
-            return splat_codecs.read_compressed_ply(ply) if "chunk" in ply.elements else _read_ply(ply)
+            parts = splat_codecs.read_compressed_ply(ply) if "chunk" in ply.elements else _read_ply(ply, notes)
+            return parts | {"antialiased": _says_antialiased(file)}
     if start.startswith(b"version https://git-lfs"):
         raise ValueError("it is a Git LFS pointer, not the scene. Run `git lfs pull`.")
     if re.match(rb"(?i)\s*<(!doctype|html)", start):
@@ -51,32 +62,47 @@ def _read(path: Path) -> Splats:
     if path.suffix.lower() == ".gz":
         raise ValueError("it is compressed with gzip. Unpack it first.")
     if path.suffix.lower() == ".splat":  # the one format that has no signature
-        return _read_splat(path)
+        return _read_splat(path, notes)
     if start.startswith(b"PK"):
         return splat_codecs.read_sog(path)
     if start.startswith((b"NGSP", b"\x1f\x8b")):
-        return splat_codecs.read_spz(path)
-    if path.suffix.lower() in SUFFIXES and path.suffix.lower() != ".ply":
+        return spz.read(path.read_bytes(), notes)
+    if start.startswith(b"glTF") or (start and path.suffix.lower() in (".gltf", ".glb")):
+        return splat_gltf.read(path, notes)
+    if start and path.suffix.lower() in SUFFIXES and path.suffix.lower() != ".ply":
         raise ValueError("it is a mesh. Read it with vkkit.load_mesh.")
-    raise ValueError("it is not a PLY, .splat, SPZ or SOG file." if start else "it is empty.")
+    raise ValueError("it is not a PLY, .splat, SPZ, SOG or glTF file." if start else "it is empty.")
 
 
-def _read_splat(path: Path) -> Splats:
+def _read_splat(path: Path, notes: list[str]) -> Parts:
     if (size := path.stat().st_size) % SPLAT_ROW.itemsize:
         raise ValueError(f"its {size:,} bytes are not whole splats of 32. It is truncated, or not a .splat file.")
+    if not size:
+        notes.append("The file is empty, so the scene has no splats. Was its download or export cut short?")
     rows = np.fromfile(path, SPLAT_ROW)
     rgba = rows["rgba"] / np.float32(255)
-    quats = normalised(rows["quat"] - np.float32(128))
-    return Splats(
-        rows["mean"].copy(), rows["scale"].copy(), quats, rgba[:, 3].copy(), (rgba[:, None, :3] - 0.5) / SH_C0
-    )
+    return {
+        "means": rows["mean"].copy(),
+        "scales": rows["scale"].copy(),
+        "quats": normalised(rows["quat"] - np.float32(128)),
+        "opacities": rgba[:, 3].copy(),
+        "sh": (rgba[:, None, :3] - 0.5) / SH_C0,
+    }
 
 
-def _read_ply(ply: Ply) -> Splats:
+def _says_antialiased(file: BinaryIO) -> bool:
+    """By the last comment in a PLY's header that names a mode."""
+    file.seek(0)
+    header = itertools.takewhile(lambda line: line.strip() != b"end_header", file)
+    modes = [found[1].lower() for found in map(_MODE_COMMENT.match, header) if found]
+    return bool(modes) and modes[-1] in (b"mip", b"1")
+
+
+def _read_ply(ply: Ply, notes: list[str]) -> Parts:
     vertex = ply.elements.get("vertex")
     present = vertex.properties if vertex else {}
     missing = [name for names in _PLY_COLUMNS.values() for name in names if name not in present]
-    if vertex is None or missing:
+    if vertex is None or missing not in ([], ["scale_2"]):  # the flat splats of 2DGS have two scales
         if "face" in ply.elements and ply.elements["face"].rows:
             raise ValueError("it is a mesh. Read it with vkkit.load_mesh.")
         if "x" in present and {"scale_0", "rot_0"}.issubset(missing):
@@ -87,7 +113,7 @@ def _read_ply(ply: Ply) -> Splats:
     stored = rest // 3 + 1
     if rest % 3 or math.isqrt(stored) ** 2 != stored or any(f"f_rest_{i}" not in present for i in range(rest)):
         raise ValueError(f"its {rest} f_rest properties are not whole bands of harmonics (0, 9, 24 or 45, from 0 up).")
-    kept = _kept_harmonics(stored)
+    kept = kept_harmonics(stored, notes)
     # The file has all of red's coefficients, then green's, then blue's.
     harmonics = [f"f_rest_{channel * (stored - 1) + k}" for k in range(kept - 1) for channel in range(3)]
     columns = _PLY_COLUMNS | {"sh": _PLY_COLUMNS["sh"] + harmonics}
@@ -97,11 +123,5 @@ def _read_ply(ply: Ply) -> Splats:
     for rows, block in ply.blocks("vertex"):
         for key, names in columns.items():
             for column, name in enumerate(names):
-                tables[key][rows, column] = block[name]
+                tables[key][rows, column] = -np.inf if name in missing else block[name]
     return activated(**tables | {"sh": tables["sh"].reshape(-1, kept, 3)})
-
-
-def _kept_harmonics(stored: int) -> int:
-    if stored > SH_SIZES[-1]:
-        warnings.warn("This scene has harmonics above degree 3, which are left out.", stacklevel=5)
-    return min(stored, SH_SIZES[-1])

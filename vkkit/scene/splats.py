@@ -2,15 +2,21 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from typing import Any
+import os
+import warnings
+from collections.abc import Callable
+from dataclasses import InitVar, dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
+from vkkit.scene import splat_saving
 from vkkit.scene.frozen import changeable_in_place
+from vkkit.scene.splat_math import SH_C0, SH_SIZES, Parts, moved, nearest_turn, normalised
 
-SH_C0 = 0.28209479177387814  # the constant harmonic: colour is 0.5 + SH_C0 * sh[:, 0]
-SH_SIZES = (1, 4, 9, 16)  # coefficients a channel, by degree
+_SLACK = 2e-3  # in a matrix's three stretches, so that one typed to three decimals passes
 _ROW_SHAPES: dict[str, list[tuple[int, ...]]] = {
     "means": [(3,)],
     "scales": [(3,)],
@@ -27,6 +33,7 @@ class Splats:
 
     means [N, 3]; scales [N, 3], linear; quats [N, 4], as wxyz of any length; opacities [N], from 0 to 1;
     sh [N, K, 3], with K = 1, 4, 9 or 16. `splats[mask]` selects, as in NumPy.
+    `antialiased` says that the scene was trained in that mode, and `render_splats` follows it.
     """
 
     means: Any
@@ -34,8 +41,14 @@ class Splats:
     quats: Any
     opacities: Any
     sh: Any
+    if TYPE_CHECKING:
+        antialiased: bool = False
+    else:  # an argument and an attribute, but no field: see AntialiasedSplats
+        antialiased: InitVar[bool] = False
 
-    def __post_init__(self) -> None:
+    def __post_init__(self, antialiased: bool = False) -> None:  # noqa: RUF033
+        if checked_flag(antialiased) != self.antialiased:
+            object.__setattr__(self, "__class__", AntialiasedSplats if antialiased else Splats)
         vars(self).update({name: _float32(value, name) for name, value in vars(self).items()})
         shapes = {name: _shape(value) for name, value in vars(self).items()}
         # Lengths that live on the device are compared there, when the splats are drawn.
@@ -54,12 +67,16 @@ class Splats:
 
     def __getitem__(self, rows: Any) -> Splats:
         rows = [rows] if isinstance(rows, int | np.integer) else rows
-        return Splats(*(np.asarray(values)[rows] for values in vars(self).values()))
+        return self._mapped(lambda values: np.asarray(values)[rows])
+
+    def _mapped(self, function: Callable[[Any], Any]) -> Splats:
+        return Splats(**{name: function(values) for name, values in vars(self).items()}, antialiased=self.antialiased)
 
     __iter__ = None  # or np.asarray(splats) would take a whole scene apart before it failed
 
     def __repr__(self) -> str:
-        return f"<Splats: {_shape(self.means)[0]:,} with harmonics of degree {self.degree}>"
+        mode = ", antialiased" if self.antialiased else ""
+        return f"<Splats: {_shape(self.means)[0]:,} with harmonics of degree {self.degree}{mode}>"
 
     @property
     def degree(self) -> int:
@@ -74,20 +91,78 @@ class Splats:
         """The same scene as Arrays, so that drawing it again uploads nothing."""
         from vkkit.runtime.operators import asarray  # only now is Vulkan needed
 
-        return Splats(*map(asarray, vars(self).values()))
+        return self._mapped(asarray)
+
+    def to_host(self) -> Splats:
+        """The same scene as NumPy arrays. Those that are on the host already are not copied."""
+        return self._mapped(np.asarray)
+
+    def transform(self, matrix: ArrayLike) -> Splats:
+        """A new scene, moved by a 4 × 4 matrix for column vectors: a rotation, a uniform scale and a translation.
+
+        The harmonics turn too, so a camera that is moved with the scene sees the same picture.
+
+        >>> upside_down = splats.transform(np.diag([1, -1, -1, 1]))
+        """
+        with np.errstate(all="ignore"):  # real captures hold NaNs and huge values
+            result = Splats(**moved(vars(self.to_host()), *_similarity(matrix)), antialiased=self.antialiased)
+        return result if isinstance(self.means, np.ndarray) else result.to_device()
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Writes a .ply, which keeps everything; or a .splat or .spz, which round, and warn of what they drop or clip.
+
+        If it fails, the file that was there stays whole.
+        """
+        path, parts = Path(path).expanduser(), vars(self.to_host())
+        try:
+            notes = splat_saving.save(parts, self.antialiased, path)
+        except ValueError as error:
+            raise ValueError(f"Cannot save splats to {path}: {error}") from None
+        if notes:
+            warnings.warn(f"{path.name} was saved, with losses. {' '.join(notes)}", stacklevel=2)
 
 
-def activated(
-    means: np.ndarray, scales: np.ndarray, quats: np.ndarray, opacities: np.ndarray, sh: np.ndarray
-) -> Splats:
+@changeable_in_place
+@dataclass(frozen=True, eq=False, repr=False)
+class AntialiasedSplats(Splats):
+    """What `Splats(..., antialiased=True)` makes.
+
+    The mode is in the type so that a scene's fields are its five arrays and nothing else: programs unpack `vars()`, and
+    gradients have the same fields. Pickles, `dataclasses.replace` and argument trees all keep a type.
+    """
+
+    if not TYPE_CHECKING:
+        antialiased: InitVar[bool] = True
+
+
+def checked_flag(antialiased: Any) -> bool:
+    if not isinstance(antialiased, int | np.integer | np.bool_):
+        raise TypeError(f"antialiased is True or False; got {antialiased!r}.")
+    return bool(antialiased)
+
+
+def activated(means: np.ndarray, scales: np.ndarray, quats: np.ndarray, opacities: np.ndarray, sh: np.ndarray) -> Parts:
     """From what training optimises and files store: log scales and logit opacities."""
-    return Splats(means, np.exp(scales), normalised(quats), 1 / (1 + np.exp(-opacities.reshape(-1))), sh)
+    opacities = 1 / (1 + np.exp(-opacities.reshape(-1)))
+    return {"means": means, "scales": np.exp(scales), "quats": normalised(quats), "opacities": opacities, "sh": sh}
 
 
-def normalised(quats: np.ndarray) -> np.ndarray:
-    """A zero quaternion stays zero."""
-    lengths = np.linalg.norm(quats, axis=1, keepdims=True)
-    return quats / np.where(lengths > 0, lengths, 1)
+def _similarity(matrix: ArrayLike) -> tuple[np.ndarray, float, np.ndarray]:
+    """A matrix's rotation, scale and translation, if that is all that it does."""
+    matrix = np.asarray(matrix, np.float64)
+    if matrix.shape != (4, 4):
+        raise ValueError(f"transform takes a 4 × 4 matrix; got shape {matrix.shape}. Put a rotation into np.eye(4).")
+    if not np.isfinite(matrix).all():
+        raise ValueError("transform: the matrix holds a NaN or an infinity.")
+    if not np.allclose(matrix[3], [0, 0, 0, 1], rtol=0, atol=1e-6):
+        raise ValueError(f"transform: the last row must be 0, 0, 0, 1; got {matrix[3]}. Is the matrix transposed?")
+    turn, stretches = nearest_turn(matrix[:3, :3])
+    if stretches[-1] <= (1 - _SLACK) * stretches[0]:
+        factors = ", ".join(f"{stretch:.4g}" for stretch in stretches)
+        raise ValueError(f"transform takes a uniform scale above 0 and no shear, but this matrix scales by {factors}.")
+    if np.linalg.det(turn) < 0:
+        raise ValueError("transform takes a rotation, but this matrix is a mirror. Negate two axes, not one or three.")
+    return turn, float(stretches.mean()), matrix[:3, 3]
 
 
 def _shape(values: Any) -> tuple[int, ...]:

@@ -1,6 +1,6 @@
 // In: the splats and a camera. Out, for each splat: its box, and its depth as a key that sorts front to back; if it
 // can be seen, also its Projected form. A splat that is out of view, too faint, or not finite has an empty box,
-// and a key that the sort drops.
+// and a key that the sort drops. With ANTIALIASED, a splat fades by as much as the blur enlarges it.
 #version 460
 layout(local_size_x_id = 0) in;
 
@@ -68,6 +68,13 @@ bool project(uint i, out Projected splat, out uvec4 box) {
     if (!is_finite(variance.x + variance.y + splat.centre.x + splat.centre.y)) return false;
     if (variance.x + variance.y > MAX_VARIANCE) return false;
 
+#if ANTIALIASED
+    // Opacity times sqrt(det / blurred det) keeps the light that the splat stops. Both determinants are as below.
+    vec3 normal = cross(across, along);
+    float sharp = dot(normal, normal);
+    opacity *= sqrt(sharp / (sharp + BLUR * (variance.x + variance.y - BLUR)));
+    if (opacity < 1.0 / 255.0) return false;
+#endif
     splat.log_opacity = log2(opacity);
     vec2 reach = sqrt(2.0 * log(2.0) * max(splat.log_opacity - LOG_FAINTEST, 0.0) * variance);
     box = uvec4(clamp(vec4(ceil(splat.centre - reach), floor(splat.centre + reach) + 1.0), vec4(0.0), size.xyxy));

@@ -11,7 +11,7 @@ import vkkit
 from vkkit import Camera, Splats, render_splats
 from vkkit.framework.checking import Mismatch
 from vkkit.framework.trees import to_host
-from vkkit.scene.splats import SH_C0
+from vkkit.scene.splat_math import SH_C0, rotations
 from vkkit.stages.splats import render_splats as module
 
 AHEAD = Camera(np.eye(4), fx=60, fy=60, cx=37.5, cy=25.5, width=75, height=51)  # pixel [25, 37] looks along z
@@ -122,6 +122,39 @@ def test_zero_scale_leaves_a_dot():
     assert alpha[25, 36:39] == pytest.approx(0.5 * np.exp([-0.5 / 0.3, 0, -0.5 / 0.3]), abs=1e-5)
 
 
+def test_antialiasing_keeps_the_light_that_a_small_splat_stops():
+    plain = balls([(0, 0, 3)], scale=0.01)  # a variance of 0.04 pixels²
+    trained = replace(plain, antialiased=True)
+    faded = 0.5 * 0.04 / (0.04 + 0.3)
+    for splats, mode, peak in (plain, None, 0.5), (trained, None, faded), (trained, False, 0.5), (plain, True, faded):
+        assert checked(render_splats, splats, AHEAD, antialiased=mode).alpha[25, 37] == pytest.approx(peak, rel=1e-5)
+        for _ in range(2):  # the second call has a plan, which must be this mode's
+            alpha = render_splats(splats.to_device(), AHEAD.to_device(), antialiased=mode).alpha.numpy()
+            assert alpha[25, 37] == pytest.approx(peak, rel=1e-5)
+
+
+def test_antialiasing_of_dots_needles_discs_and_giants(rng):
+    splats = replace(cloud(rng, 300, size=0.02), antialiased=True)
+    splats.scales[:5], splats.scales[5:10], splats.scales[10:60, 2] = 0, (300, 1e-2, 1e-2), 0
+    splats.scales[60:64], splats.opacities[60:64] = [[1e7], [1e30], [np.nan], [np.inf]], 0.1
+    assert checked(render_splats, splats, ASIDE).alpha.max() > 0.5
+
+
+def test_the_mode_is_no_part_of_a_tuned_configs_key():
+    splats = balls([(0, 0, 3)])
+    for one in splats, replace(splats, antialiased=True):
+        assert render_splats.problem(render_splats.bind(one, AHEAD))[1:] == ("render_splats", ("float32",) * 8, 5)
+
+
+@pytest.mark.parametrize("degree", [0, 1, 2, 3])
+def test_a_moved_scene_looks_the_same_from_a_moved_camera(rng, degree):
+    splats, matrix = cloud(rng, 300, degree), np.eye(4)
+    matrix[:3] = np.c_[2.5 * rotations(rng.normal(size=(1, 4)))[0], (1, -2, 3)]
+    camera = replace(ASIDE, world_to_camera=ASIDE.world_to_camera @ np.linalg.inv(matrix))
+    before = render_splats(splats, ASIDE).color.numpy().clip(0, 1)
+    assert psnr(render_splats(splats.transform(matrix), camera).color.numpy(), before) > 70
+
+
 def test_needles_stay_thin(rng):
     checked(render_splats, replace(cloud(rng, 20), scales=np.tile([300, 1e-4, 1e-4], (20, 1))), ASIDE)
 
@@ -221,6 +254,7 @@ def test_the_check_notices_a_missing_splat(rng):
         ({"camera": np.eye(4)}, TypeError, "needs a Camera"),
         ({"camera": replace(AHEAD, width=100_000)}, vkkit.UnsupportedError, "pixels a side"),
         ({"background": (0, 0, 0, 1)}, ValueError, "three numbers"),
+        ({"antialiased": "classic"}, TypeError, "True or False"),
         ({"order": [0.5]}, TypeError, "indices"),
         ({"config": {"tile_size": 128}}, vkkit.UnsupportedError, "whole blocks"),
         ({"config": {"tile_size": 20}}, vkkit.UnsupportedError, "whole blocks"),
@@ -229,6 +263,15 @@ def test_the_check_notices_a_missing_splat(rng):
 def test_wrong_arguments(change, error, message):
     with pytest.raises(error, match=message):
         render_splats(**{"splats": balls([(0, 0, 3)]), "camera": AHEAD} | change)
+
+
+@pytest.mark.parametrize("mode", ["classic", "antialiased"])
+def test_each_mode_matches_gsplat(samples, mode):
+    stored = np.load(samples / "gradients/gsplat.npz")
+    splats = Splats(*(stored[name] for name in ("means", "scales", "quats", "opacities", "sh")), mode != "classic")
+    camera = Camera(stored["world_to_camera"], *stored["fx_fy_cx_cy"], 56, 40)
+    for name, values in checked(render_splats, splats, camera, stored["background"])._asdict().items():
+        assert values == pytest.approx(stored[f"{mode}.{name}"], abs=1e-4), name
 
 
 def test_matches_gsplat(samples):
@@ -252,7 +295,7 @@ def test_matches_gsplat(samples):
     ],
 )
 def test_captures_match_another_renderer(samples, picture, scene, least):
-    if scene not in ("plant.splat", "playbot.ply"):
+    if scene not in ("plant.splat", "playbot.ply", "playbot.v3.spz"):
         pytest.importorskip("gsply")
     lens = json.loads((samples / "renders/cameras.json").read_text())[f"{picture}.webp"]
     del lens["scene"]

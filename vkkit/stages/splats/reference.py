@@ -4,36 +4,17 @@ import math
 from typing import Any
 
 import numpy as np
-from numpy.polynomial import Legendre
 
 from vkkit.kit import (
     compare,
     require,
 )
 from vkkit.scene.camera import Camera
+from vkkit.scene.splat_math import harmonics, rotations
 
 
-def harmonics(directions: np.ndarray, degree: int) -> np.ndarray:
-    """The real spherical harmonics of [N, 3] unit vectors, with the Condon-Shortley sign, as [N, (degree + 1)²]."""
-    x, y, z = directions.T
-    columns = []
-    for band in range(degree + 1):
-        for signed in range(-band, band + 1):
-            m = abs(signed)
-            norm = math.sqrt((2 * band + 1) / (4 * math.pi) * (2 if m else 1) / math.perm(band + m, 2 * m))
-            around = (-x - 1j * y) ** m
-            columns.append(norm * Legendre.basis(band).deriv(m)(z) * (around.imag if signed < 0 else around.real))
-    return np.stack(columns, axis=1)
-
-
-def rotations(quats: np.ndarray) -> np.ndarray:
-    w, x, y, z = (quats / np.linalg.norm(quats, axis=1, keepdims=True)).T
-    skew = np.array([[0 * w, -z, y], [z, 0 * w, -x], [-y, x, 0 * w]]).transpose(2, 0, 1)
-    return np.eye(3) + 2 * w[:, None, None] * skew + 2 * skew @ skew
-
-
-def _project(splats: Any, camera: Camera) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Each splat's centre and covariance on the screen, and its colour."""
+def _project(splats: Any, camera: Camera) -> tuple[np.ndarray, ...]:
+    """Each splat's centre and blurred covariance on the screen, its colour, and its area over its blurred area."""
     means, scales, quats, sh = (np.asarray(getattr(splats, name), float) for name in ("means", "scales", "quats", "sh"))
     turn, shift = camera.world_to_camera[:3, :3], camera.world_to_camera[:3, 3]
     focal, principal, size = np.array([[camera.fx, camera.fy], [camera.cx, camera.cy], [camera.width, camera.height]])
@@ -45,14 +26,20 @@ def _project(splats: Any, camera: Camera) -> tuple[np.ndarray, np.ndarray, np.nd
     axes = jacobian @ turn @ (rotations(quats) * scales[:, None])
     directions = (means - camera.eye) / np.linalg.norm(means - camera.eye, axis=1, keepdims=True)
     colors = np.einsum("nk,nkc->nc", harmonics(directions, math.isqrt(sh.shape[1]) - 1), sh) + 0.5
-    return centres, axes @ axes.mT + 0.3 * np.eye(2), colors
+    sharp = np.square(np.cross(axes[:, 0], axes[:, 1])).sum(axis=1)  # the determinant, without its cancellation
+    blurred = sharp + 0.3 * np.square(axes).sum(axis=(1, 2)) + 0.3**2
+    return centres, axes @ axes.mT + 0.3 * np.eye(2), colors, np.sqrt(sharp / blurred)
 
 
-def render(splats: Any, camera: Any, background: Any = (0, 0, 0), order: Any = None) -> tuple[np.ndarray, ...]:
+def render(
+    splats: Any, camera: Any, background: Any = (0, 0, 0), order: Any = None, antialiased: bool | None = None
+) -> tuple[np.ndarray, ...]:
     camera = camera if isinstance(camera, Camera) else camera.to_host()
     opacities, (x, y, z), forward = np.asarray(splats.opacities), np.asarray(splats.means).T, camera.world_to_camera[2]
     with np.errstate(all="ignore"):
-        centres, covariances, colors = _project(splats, camera)
+        centres, covariances, colors, shares = _project(splats, camera)
+        if getattr(splats, "antialiased", False) if antialiased is None else antialiased:
+            opacities = opacities * shares
         depths = forward[0] * x + forward[1] * y + forward[2] * z + forward[3]  # float32: its rounding breaks ties
         variances = covariances[:, [0, 1], [0, 1]]
         reach = np.sqrt(2 * np.log(255 * opacities[:, None].astype(float)) * variances)

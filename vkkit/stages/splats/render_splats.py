@@ -29,7 +29,7 @@ from vkkit.kit import (
     with_scratch,
 )
 from vkkit.scene.camera import Camera, DeviceCamera
-from vkkit.scene.splats import Splats
+from vkkit.scene.splats import Splats, checked_flag
 from vkkit.stages.scans.scan import scan
 from vkkit.stages.sorts.sort import argsort, sort_pairs
 from vkkit.stages.sorts.sort_kept import sort_kept
@@ -54,6 +54,8 @@ def _prepare(arguments: dict[str, Any]) -> None:
         raise TypeError(f"render_splats needs a Camera or its to_device(); got {type(camera).__name__}.")
     if max(camera.width, camera.height) > MAX_SIDE:
         raise UnsupportedError(f"A picture has at most {MAX_SIDE:,} pixels a side; got {camera.width}x{camera.height}.")
+    if arguments["antialiased"] is not None:
+        arguments["antialiased"] = checked_flag(arguments["antialiased"])
     arguments["splats"] = splats.to_device()
     arguments["camera"] = camera.to_device() if isinstance(camera, Camera) else camera
     background = arguments["background"] = float32_input(arguments["background"], "background")
@@ -160,7 +162,7 @@ class _Tiling:
         )
 
 
-def _project(splats: Splats, camera: DeviceCamera) -> tuple[Array, Array, Array]:
+def _project(splats: Splats, camera: DeviceCamera, antialiased: bool) -> tuple[Array, Array, Array]:
     parts = vars(splats)
     parts = dict(zip(parts, same_length("Splats", parts, warn_if="longer"), strict=True))
     n = parts["means"].capacity
@@ -176,7 +178,7 @@ def _project(splats: Splats, camera: DeviceCamera) -> tuple[Array, Array, Array]
         width=camera.width,
         height=camera.height,
         threads=n,
-        config={"local_size": 128, "COEFFICIENTS": splats.sh.full_shape[1]},
+        config={"local_size": 128, "COEFFICIENTS": splats.sh.full_shape[1], "ANTIALIASED": antialiased},
     )
     return projected, boxes, depths
 
@@ -197,15 +199,22 @@ def _large_tiles(_device: Any, arguments: Any) -> Config:
     planned=True,
 )
 def render_splats(
-    splats: Splats, camera: DeviceCamera, background: Any = (0, 0, 0), order: Any = None, *, config: Config
+    splats: Splats,
+    camera: DeviceCamera,
+    background: Any = (0, 0, 0),
+    order: Any = None,
+    antialiased: bool | None = None,
+    *,
+    config: Config,
 ) -> Frame:
     """Draws `Splats` as a `Camera` sees them, by gsplat's conventions. Returns (color, alpha, depth).
 
     To draw again quickly, record it with `splats.to_device()` and `camera.to_device()`.
     `order` takes the place of the depth sort: the indices of the splats to draw, nearest first.
+    `antialiased` fades each splat by as much as the blur of 0.3 pixels² enlarges it. None follows the scene's own flag.
     """
     tiling = _Tiling(camera, config)
-    projected, boxes, depths = _project(splats, camera)
+    projected, boxes, depths = _project(splats, camera, splats.antialiased if antialiased is None else antialiased)
     if order is None:
         order = sort_kept(depths, False, "auto").values if depths.capacity else depths
     ordered, offsets = tiling.count(boxes, order)
