@@ -158,6 +158,12 @@ def test_errors_say_which(rng, load, change, message):
         load(change(ply(vertex=vertices(scene(rng)))))
 
 
+@pytest.mark.parametrize(("old", "new"), [(b"\n", b"\r\n"), (b"\r\n", b"\n")])
+def test_a_binary_ply_that_was_copied_as_text_is_refused(rng, load, old, new):
+    with pytest.raises(ValueError, match=r"line-end|truncated"):
+        load(ply(vertex=vertices(scene(rng, 5000, degree=3))).replace(old, new))
+
+
 def test_more_errors(rng, load, tmp_path):
     text = ply("ascii", vertex=vertices(scene(rng)))
     for data, name in (text[:-40], "a.ply"), (text[:-600], "b.ply"), (bytes(33), "c.splat"):

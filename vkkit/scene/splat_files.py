@@ -11,6 +11,7 @@ from typing import BinaryIO
 import numpy as np
 
 from vkkit.scene import splat_codecs, splat_gltf, spz
+from vkkit.scene.files import refuse_stand_ins
 from vkkit.scene.meshes import SUFFIXES
 from vkkit.scene.ply import Ply
 from vkkit.scene.splat_math import SH_C0, Parts, kept_harmonics, normalised
@@ -55,10 +56,7 @@ def _read(path: Path, notes: list[str]) -> Parts:
             ply = Ply(file)
             parts = splat_codecs.read_compressed_ply(ply) if "chunk" in ply.elements else _read_ply(ply, notes)
             return parts | {"antialiased": _says_antialiased(file)}
-    if start.startswith(b"version https://git-lfs"):
-        raise ValueError("it is a Git LFS pointer, not the scene. Run `git lfs pull`.")
-    if re.match(rb"(?i)\s*<(!doctype|html)", start):
-        raise ValueError("it is a web page, not the scene. Download the raw file.")
+    refuse_stand_ins(start)
     if path.suffix.lower() == ".gz":
         raise ValueError("it is compressed with gzip. Unpack it first.")
     if path.suffix.lower() == ".splat":  # the one format that has no signature
