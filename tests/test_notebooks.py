@@ -116,6 +116,7 @@ OTHER_VALUES = {
         "axis=0), 50, 15": "axis=0), 20, 24",
         '2.9, "width": 400, "height": 360': '9, "width": 64, "height": 48',
         "width=512, height=400": "width=64, height=48",
+        "0.68, 30": "0.3, 150",
     },
     "12_kernel_lab": {
         "matrix(8, 20)": "matrix(8, 32)",

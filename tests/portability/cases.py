@@ -96,7 +96,9 @@ def of_geometry(data, n):
     yield Case(vkkit.interpolate, (points, vkkit.Raster(*shown, triangles)))
     yield Case(vkkit.texture, (data((8, 8, 3), low=0, high=1), data((n, 2), low=-1, high=2)))
     shapes = data((n, 3), low=0.02, high=0.2), data((n, 4), low=-1, high=1), data(n, low=0, high=1)
-    yield Case(vkkit.render_splats, (vkkit.Splats(points, *shapes, data((n, 16, 3), low=-1, high=1)), camera))
+    sh = data((n, 16, 3), low=-1, high=1)
+    for antialiased in False, True:
+        yield Case(vkkit.render_splats, (vkkit.Splats(points, *shapes, sh, antialiased), camera))
 
 
 def of_tables(data, n, dtype):
