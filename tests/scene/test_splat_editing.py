@@ -38,6 +38,15 @@ def test_the_mode_follows_a_scene_and_is_no_field(rng, antialiased):
         splats.antialiased = not antialiased
 
 
+def test_a_subclass_keeps_its_own_post_init(rng):
+    class Faint(Splats):
+        def __post_init__(self):
+            super().__post_init__()
+            self.opacities[:] = 0.25
+
+    assert Faint(**vars(scene(rng))).opacities.tolist() == [0.25] * 9
+
+
 def test_to_host_keeps_the_rows_that_were_chosen_on_the_device(rng):
     splats, keep = scene(rng), rng.random(9) < 0.5
     count = vkkit.array(np.uint32(keep.sum()))

@@ -5,9 +5,9 @@ from __future__ import annotations
 import os
 import warnings
 from collections.abc import Callable
-from dataclasses import InitVar, dataclass
+from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -27,7 +27,7 @@ _ROW_SHAPES: dict[str, list[tuple[int, ...]]] = {
 
 
 @changeable_in_place
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(frozen=True, init=False, eq=False, repr=False)
 class Splats:
     """Activated values, as gsplat takes them. They are float32 NumPy arrays, or Arrays after `to_device()`.
 
@@ -41,14 +41,17 @@ class Splats:
     quats: Any
     opacities: Any
     sh: Any
-    if TYPE_CHECKING:
-        antialiased: bool = False
-    else:  # an argument and an attribute, but no field: see AntialiasedSplats
-        antialiased: InitVar[bool] = False
+    antialiased: ClassVar[bool] = False  # no field: see AntialiasedSplats
 
-    def __post_init__(self, antialiased: bool = False) -> None:  # noqa: RUF033
-        if checked_flag(antialiased) != self.antialiased:
+    def __init__(
+        self, means: Any, scales: Any, quats: Any, opacities: Any, sh: Any, antialiased: bool | None = None
+    ) -> None:
+        vars(self).update(means=means, scales=scales, quats=quats, opacities=opacities, sh=sh)
+        self.__post_init__()
+        if antialiased is not None and checked_flag(antialiased) != self.antialiased:
             object.__setattr__(self, "__class__", AntialiasedSplats if antialiased else Splats)
+
+    def __post_init__(self) -> None:
         vars(self).update({name: _float32(value, name) for name, value in vars(self).items()})
         shapes = {name: _shape(value) for name, value in vars(self).items()}
         # Lengths that live on the device are compared there, when the splats are drawn.
@@ -123,7 +126,7 @@ class Splats:
 
 
 @changeable_in_place
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(frozen=True, init=False, eq=False, repr=False)
 class AntialiasedSplats(Splats):
     """What `Splats(..., antialiased=True)` makes.
 
@@ -131,8 +134,7 @@ class AntialiasedSplats(Splats):
     gradients have the same fields. Pickles, `dataclasses.replace` and argument trees all keep a type.
     """
 
-    if not TYPE_CHECKING:
-        antialiased: InitVar[bool] = True
+    antialiased: ClassVar[bool] = True
 
 
 def checked_flag(antialiased: Any) -> bool:
