@@ -1,0 +1,198 @@
+"""Combining values into the rows that their indices name."""
+
+import math
+import operator
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from vkkit.errors import UnsupportedError
+from vkkit.kit import (
+    MAX_LENGTH,
+    RELATIVE_TOLERANCE,
+    Array,
+    Config,
+    OutOfRangeError,
+    array,
+    asarray,
+    bits_of,
+    ceil_div,
+    compare,
+    fault_flag,
+    glsl_kind,
+    host_array,
+    length_of,
+    pick,
+    require_numbers,
+    require_whole_subgroups,
+    same_length,
+    shader,
+    stage,
+    zeros,
+)
+
+_UFUNCS: dict[str, np.ufunc] = {"sum": np.add, "min": np.minimum, "max": np.maximum}
+_MOST_COPIES = 64  # of a cell in a workgroup's table; one thread has to add them up
+_GOLDEN = 0x9E3779B1  # 2^32 over the golden ratio: its multiples spread cells at any stride evenly over a table
+
+
+def _result_type(source: np.dtype) -> np.dtype:
+    return np.dtype(f"{source.kind.replace('b', 'u')}{max(source.itemsize, 4)}")
+
+
+def scatter_reference(values: Any, indices: Any, length: Any, op: str = "sum") -> np.ndarray:
+    """Floats are summed in float64."""
+    values, indices = np.asarray(values), np.asarray(indices).astype(np.int64)
+    dtype = _result_type(values.dtype)
+    low, high = (-np.inf, np.inf) if dtype.kind == "f" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+    shape = (int(length), *values.shape[indices.ndim :])
+    result = np.full(shape, {"sum": 0, "min": high, "max": low}[op], np.float64 if dtype.kind == "f" else dtype)
+    with np.errstate(all="ignore"):
+        _UFUNCS[op].at(result, indices, values.astype(result.dtype))
+        return result.astype(dtype)
+
+
+def check_scatter(result: Any, expected: Any, values: Any, indices: Any, length: Any, op: str = "sum") -> None:
+    """Exact, but for float sums. Those may round once for each term, up to a limit, and may drop subnormal terms."""
+    atol: Any = 0
+    if op == "sum" and result.dtype.kind == "f":
+        with np.errstate(invalid="ignore"):
+            sizes = np.nan_to_num(np.abs(values, dtype=np.float64), posinf=0)
+        terms, magnitudes = (scatter_reference(one, indices, length) for one in (np.ones_like(sizes), sizes))
+        limits = np.finfo(result.dtype)
+        share = np.minimum(terms * limits.eps, 10 * RELATIVE_TOLERANCE[result.itemsize])
+        atol = share * magnitudes + terms * limits.tiny
+    compare(result, expected, rtol=0, atol=atol)
+
+
+def _most_rows(length: Any) -> int:
+    if isinstance(length, Array):
+        if length.max_value is None or length.dtype != np.uint32 or length.ndim:
+            raise TypeError(f"scatter: a length on the device is an Array's .count; got {length!r}. Use int(length).")
+        return length.max_value
+    try:
+        rows = operator.index(length)
+    except TypeError:
+        raise TypeError(f"scatter: length is the number of rows in the result; got {length!r}.") from None
+    if not 0 <= rows <= MAX_LENGTH:
+        raise ValueError(f"scatter: length is from 0 to {MAX_LENGTH:,}; got {rows:,}.")
+    return rows
+
+
+def _prepare(arguments: dict[str, Any]) -> None:
+    values, rows = arguments["values"], _most_rows(arguments["length"])
+    # Python's numbers have no width of their own, and every device is quick with 32 bits.
+    if type(values) is int and -(2**31) <= values < 2**31:
+        values = np.int32(values)
+    elif type(values) is float and (abs(values) < 2.0**127 or not math.isfinite(values)):
+        values = np.float32(values)
+    arguments["values"] = asarray(values)
+    if not isinstance(arguments["indices"], Array):
+        indices = host_array(arguments["indices"])
+        if indices.size and indices.dtype.kind in "iu":
+            for index in int(indices.min()), int(indices.max()):
+                if not -rows <= index < rows:
+                    raise OutOfRangeError(f"scatter: the index {index} is out of range for a length of {rows}.")
+        arguments["indices"] = array(indices, None if indices.size else np.int32)  # NumPy makes [] a float array
+
+
+def _facts(arguments: Mapping[str, Any]) -> dict[str, int]:
+    return {"value_bytes": arguments["values"].dtype.itemsize}
+
+
+def _paired(values: Array, indices: Array) -> tuple[Array, Array]:
+    """Checks that there is a value, or a row of them, for each index."""
+    require_numbers(values, "scatter: values")
+    if indices.dtype.kind not in "iu":
+        raise TypeError(f"scatter: indices must be integers, not {indices.dtype}.")
+    if values.ndim and indices.ndim:
+        if values.ndim < indices.ndim or values.full_shape[1 : indices.ndim] != indices.full_shape[1:]:
+            shapes = f"{values.full_shape} and {indices.full_shape}"
+            raise ValueError(f"scatter: values is a scalar, or its shape starts with that of indices; got {shapes}.")
+        values, indices = same_length("scatter", {"values": values, "indices": indices})
+    elif values.device_count is not None:
+        raise ValueError("scatter: values has its length on the device, so it needs an index for each of its rows.")
+    if (size := max(math.prod(one.full_shape) for one in (values, indices))) > MAX_LENGTH:
+        raise UnsupportedError(f"scatter takes at most {MAX_LENGTH:,} values; got {size:,}.")
+    return values, indices
+
+
+def _by_atomics(values: Array, indices: Array, result: Array, op: str, arguments: Config, config: Config) -> None:
+    require_whole_subgroups(config)
+    slots, cells, width = config["slots"], math.prod(result.full_shape), arguments["width"]
+    if config["items"] % 4 or config["items"] > 32 or slots < 2 or slots & slots - 1 or config["rounds"] > 1024:
+        raise UnsupportedError(
+            "scatter: config 'items' is a multiple of 4 up to 32, 'rounds' at most 1,024, and 'slots' a power of 2."
+        )
+    device, bits = result.device, 8 * result.dtype.itemsize
+    # Lanes merge with those a power of 2 away, so that is how far apart a column's are.
+    columns = width if width >= device.subgroup_size else 1 << (width - 1).bit_length()
+    copies = min(max(slots >> (cells - 1).bit_length(), 1), _MOST_COPIES)
+    tasks = ceil_div(math.prod(indices.full_shape), config["items"]) * columns
+    number = {"OP": op.upper(), "KEY_KIND": glsl_kind(result.dtype), "KEY_BITS": bits}
+    adds_floats = op == "sum" and result.dtype.kind == "f" and f"shaderBufferFloat{bits}AtomicAdd" in device.features
+    shader("scatter/accumulate")(
+        arguments,
+        values=bits_of(values),
+        result=bits_of(result),
+        columns=columns,
+        rounds=config["rounds"],
+        copies=copies,
+        spread=copies * 2**32 // slots % 2**32 if cells <= slots else _GOLDEN,
+        one_value=not values.ndim,
+        threads=ceil_div(tasks, config["rounds"]),
+        config=pick(config, "local_size", "items", "slots")
+        | number
+        | _index_macros(indices)
+        | {"VALUE_BITS": 8 * values.dtype.itemsize, "FLOAT_ATOMICS": adds_floats},
+    )
+    if op == "min" or (op == "max" and result.dtype.kind != "u"):
+        shader("scatter/finish")(result=bits_of(result), cells=cells, threads=cells, config=number)
+
+
+def _index_macros(indices: Array) -> Config:
+    return {"INDEX_KIND": glsl_kind(indices.dtype), "INDEX_BITS": 8 * indices.dtype.itemsize}
+
+
+@stage(
+    variants={"atomics": {"local_size": [128, 256, 512, 1024], "items": [4, 8, 16], "rounds": [1, 4, 16]}},
+    default={"slots": 1024},
+    reference=scatter_reference,
+    check=check_scatter,
+    prepare=_prepare,
+    rules="scatter",
+    facts=_facts,
+    planned=True,
+)
+def scatter(values: Array, indices: Array, length: int | Array, op: str = "sum", *, config: Config) -> Array:
+    """`length` rows, of which row i is the "sum", "min" or "max" of the `values` whose index is i.
+
+    `values` has a number or a row for each index, or is one scalar for all. Rows that no index names hold the identity.
+    Types are as for `reduce`. An index out of range raises IndexError: at once if it is on the host, else at the next
+    read-back.
+
+        vkkit.scatter([1.0, 2.0, 4.0], [2, 0, 2], 4)  # [2, 0, 5, 0]
+        vkkit.scatter(1, [2, 0, 2], 4)  # counts: [1, 0, 2, 0]
+    """
+    if not isinstance(op, str) or op not in _UFUNCS:
+        raise ValueError(f"scatter: op is 'sum', 'min' or 'max'; got {op!r}.")
+    values, indices = _paired(values, indices)
+    rows, row_count = _most_rows(length), length if isinstance(length, Array) else None
+    row_shape, dtype = values.full_shape[indices.ndim :], _result_type(values.dtype)
+    if op == "sum" and dtype == np.float64 and "shaderFloat64" not in values.device.features:
+        advice = "Convert it first, with np.asarray(x, np.float32)"
+        raise UnsupportedError(f"A sum of float64 needs shaderFloat64, which {values.device.name} lacks. {advice}.")
+    result = zeros((rows, *row_shape), dtype)
+    arguments = {
+        "indices": bits_of(indices),
+        "fault": fault_flag(OutOfRangeError, "scatter: an index on the device was out of range. It was left out."),
+        **length_of(indices),
+        "indices_per_row": math.prod(indices.full_shape[1:]),
+        "row_count": row_count,
+        "row_capacity": rows,
+        "width": math.prod(row_shape),
+    }
+    if arguments["width"]:
+        _by_atomics(values, indices, result, op, arguments, config)
+    return result.with_count(row_count)
