@@ -34,12 +34,16 @@ from .stages.raster.rasterize import rasterize as rasterize
 from .stages.raster.texture import texture as texture
 from .stages.scans.compact import compact as compact
 from .stages.scans.histogram import histogram as histogram
+from .stages.scans.run_lengths import run_lengths as run_lengths
 from .stages.scans.scan import reduce as reduce
 from .stages.scans.scan import scan as scan
+from .stages.scans.scatter import scatter as scatter
 from .stages.sorts.depth_sort import depth_sort as depth_sort
+from .stages.sorts.searchsorted import searchsorted as searchsorted
 from .stages.sorts.sort import argsort as argsort
 from .stages.sorts.sort import sort as sort
 from .stages.sorts.sort import sort_pairs as sort_pairs
+from .stages.sorts.unique import unique as unique
 from .stages.splats.render_splats import render_splats as render_splats
 from .tuning.check import check as check
 from .tuning.defaults import reset_tuned as reset_tuned

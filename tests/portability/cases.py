@@ -80,6 +80,15 @@ def of_expressions(data, n):
     yield Case(transpose, (data((2, 40, 50), "float64", 0, 1),))
 
 
+def of_groups(data, n):
+    """Few types, since each has pipelines of its own. The stages' own tests try the wide ones under profiles."""
+    labels = data(n, "uint32", 0, 3000)
+    yield Case(vkkit.unique, (labels,))
+    yield Case(vkkit.run_lengths, (labels,))
+    yield Case(vkkit.searchsorted, (vkkit.array(np.arange(0, 3000, 3, np.uint32)), labels))
+    yield Case(vkkit.scatter, (data(n), labels, 3000, "min"))
+
+
 def of_geometry(data, n):
     """`n` points or splats, and a tenth as many triangles."""
     camera = vkkit.Camera.look_at((0, 0, -6), width=80, height=48)
