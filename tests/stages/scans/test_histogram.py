@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from helpers import FLOATS, INTEGERS, edges, random_bits, with_device_length
+from helpers import FLOATS, INTEGERS, checked, edges, random_bits, with_device_length
 
 import vkkit
 
@@ -107,6 +107,9 @@ def test_recorded_on_a_length_that_the_device_knows():
         (([1.0], [2, 1]), ValueError, "monotonic"),
         (([1.0], 4, (2, 1)), ValueError, "max must be larger"),
         (([1.0], 4, 7), ValueError, "low, high"),
+        (([1.0], 4, (0, 1), [1, 2]), ValueError, "differ in length"),
+        (([1.0], 4, (0, 1), [[1]]), ValueError, "shape of x"),
+        (([1.0], 4, (0, 1), [1j]), TypeError, "weights must be"),
     ],
 )
 def test_refusals(arguments, error, message):
@@ -128,3 +131,30 @@ def test_the_shortcuts_for_a_cpu_change_no_count(rng, private_tables, clamps):
         x = around(rng.integers(-9, 270, 20_001), dtype)
         for bins, limits in (256, (0, 256)), (30, (-0.5, 77)), (1, (3, 4)):
             assert_like_numpy(x, bins, limits, config=config)
+
+
+@pytest.mark.parametrize("dtype", ["int16", "float32"])
+def test_weights_go_to_the_bins_that_numpy_gives(rng, dtype):
+    """Whole weights add up exactly in any order."""
+    for bins, limits in (7, (-3, 50.5)), (3000, (0, 1000)), ([-3, 0, 0, 0.1, 1, 1000], None), (4, (1e5, 2e5)):
+        on_edges = np.histogram_bin_edges(np.zeros(0, dtype), bins, limits).astype("i8" if "int" in dtype else dtype)
+        x = np.concatenate([around(on_edges, dtype), random_bits(rng, 101, dtype)])
+        weights = rng.integers(-99, 99, len(x)).astype(np.float32)
+        with np.errstate(invalid="ignore"):
+            sums = checked(vkkit.histogram, x, bins, limits, weights).counts
+            assert np.array_equal(sums, np.histogram(x, bins, limits, weights=weights)[0])
+        assert sums.dtype == np.float32
+
+
+def test_weights_of_many_bins_shapes_and_sizes(rng):
+    for shape, bins in ((0,), 3), ((), 3), ((30, 7), 3), ((5000,), 2**16):
+        checked(vkkit.histogram, rng.random(shape, np.float32), bins, (0, 0.9), rng.standard_normal(shape, np.float32))
+
+
+def test_a_weight_touches_only_its_own_bin_in_a_recording():
+    x = with_device_length(np.float32([0.5, 1.5, 2.5, 2.5, 9]))
+    weights = with_device_length(np.float32([np.nan, 1e30, 1, 2, np.nan]), spare=9)
+    with vkkit.record() as pipeline:
+        sums, _ = vkkit.histogram(x, 3, (0, 3), weights=weights)
+    pipeline.run()
+    assert np.array_equal(sums, np.float32([np.nan, 1e30, 3]), equal_nan=True)

@@ -53,17 +53,20 @@ def scatter_reference(values: Any, indices: Any, length: Any, op: str = "sum") -
         return result.astype(dtype)
 
 
-def check_scatter(result: Any, expected: Any, values: Any, indices: Any, length: Any, op: str = "sum") -> None:
-    """Exact, but for float sums. Those may round once for each term, up to a limit, and may drop subnormal terms."""
-    atol: Any = 0
-    if op == "sum" and result.dtype.kind == "f":
-        with np.errstate(invalid="ignore"):
-            sizes = np.nan_to_num(np.abs(values, dtype=np.float64), posinf=0)
-        terms, magnitudes = (scatter_reference(one, indices, length) for one in (np.ones_like(sizes), sizes))
-        limits = np.finfo(result.dtype)
-        share = np.minimum(terms * limits.eps, 10 * RELATIVE_TOLERANCE[result.itemsize])
-        atol = share * magnitudes + terms * limits.tiny
-    compare(result, expected, rtol=0, atol=atol)
+def tolerance(values: np.ndarray, indices: Any, length: Any) -> Any:
+    """How far off each sum may be. Floats round once for each term, up to a limit, and subnormal terms may be lost."""
+    if values.dtype.kind != "f":
+        return 0
+    limits = np.finfo(_result_type(values.dtype))
+    with np.errstate(invalid="ignore"):
+        sizes = np.nan_to_num(np.abs(values, dtype=np.float64), posinf=0)
+    terms, magnitudes = (scatter_reference(one, indices, length) for one in (np.ones_like(sizes), sizes))
+    share = np.minimum(terms * limits.eps, 10 * RELATIVE_TOLERANCE[limits.dtype.itemsize])
+    return share * magnitudes + terms * limits.tiny
+
+
+def _check(result: Any, expected: Any, values: Any, indices: Any, length: Any, op: str = "sum") -> None:
+    compare(result, expected, rtol=0, atol=tolerance(values, indices, length) if op == "sum" else 0)
 
 
 def _most_rows(length: Any) -> int:
@@ -159,7 +162,7 @@ def _index_macros(indices: Array) -> Config:
     variants={"atomics": {"local_size": [128, 256, 512, 1024], "items": [4, 8, 16], "rounds": [1, 4, 16]}},
     default={"slots": 1024},
     reference=scatter_reference,
-    check=check_scatter,
+    check=_check,
     prepare=_prepare,
     rules="scatter",
     facts=_facts,
