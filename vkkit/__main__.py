@@ -66,6 +66,7 @@ def cases(size: int = 20_000) -> Iterator[Case]:
             )
 
     # These take paths of their own, on some devices.
+    yield Case("histogram, weighted", vkkit.histogram, lambda: (reals[0], 64, (1, 2), reals[1]))
     yield Case("scan, minimum", vkkit.scan, lambda: (reals[0], "min"))
     yield Case("scan, int64", vkkit.scan, lambda: (keys.astype(np.int64),))
     yield Case("sort, float64", vkkit.sort, lambda: (points.ravel(),))

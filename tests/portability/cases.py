@@ -87,6 +87,7 @@ def of_groups(data, n):
     yield Case(vkkit.run_lengths, (labels,))
     yield Case(vkkit.searchsorted, (vkkit.array(np.arange(0, 3000, 3, np.uint32)), labels))
     yield Case(vkkit.scatter, (data(n), labels, 3000, "min"))
+    yield Case(vkkit.histogram, (labels, 64, (10, 900), data(n, low=-1, high=1)))
 
 
 def of_geometry(data, n):
