@@ -43,6 +43,7 @@ from .stages.sorts.searchsorted import searchsorted as searchsorted
 from .stages.sorts.sort import argsort as argsort
 from .stages.sorts.sort import sort as sort
 from .stages.sorts.sort import sort_pairs as sort_pairs
+from .stages.sorts.top_k import top_k as top_k
 from .stages.sorts.unique import unique as unique
 from .stages.splats.render_splats import render_splats as render_splats
 from .tuning.check import check as check

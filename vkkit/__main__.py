@@ -49,6 +49,7 @@ def cases(size: int = 20_000) -> Iterator[Case]:
         vkkit.run_lengths: lambda: (keys % 3,),
         vkkit.unique: lambda: (keys % 200,),
         vkkit.scatter: lambda: (reals[0], keys % 3000, 3000),
+        vkkit.top_k: lambda: (reals, 16),
         vkkit.depth_sort: lambda: (points, camera.view_proj),
         vkkit.rasterize: lambda: mesh,
         vkkit.interpolate: lambda: (points, vkkit.rasterize(*mesh)),
@@ -70,6 +71,7 @@ def cases(size: int = 20_000) -> Iterator[Case]:
     yield Case("scan, minimum", vkkit.scan, lambda: (reals[0], "min"))
     yield Case("scan, int64", vkkit.scan, lambda: (keys.astype(np.int64),))
     yield Case("sort, float64", vkkit.sort, lambda: (points.ravel(),))
+    yield Case("argsort by segments", vkkit.argsort, lambda: (keys, False, None, -1, [0, 5, 5, 90, size // 9, size]))
     yield Case("matmul, float16", vkkit.matmul, halves, {})
 
     # A look-back goes wrong, if at all, when many workgroups race each other.

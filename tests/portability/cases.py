@@ -90,6 +90,13 @@ def of_groups(data, n):
     yield Case(vkkit.histogram, (labels, 64, (10, 900), data(n, low=-1, high=1)))
 
 
+def of_rows(data, n, dtype):
+    """Sorts of rows, which are merged or go to the radix sort by their length."""
+    x = data(2 * n, dtype).reshape(2, n)
+    yield Case(vkkit.argsort, (x,))
+    yield Case(vkkit.top_k, (x, min(n // 50, 1000)))
+
+
 def of_geometry(data, n):
     """`n` points or splats, and a tenth as many triangles."""
     camera = vkkit.Camera.look_at((0, 0, -6), width=80, height=48)

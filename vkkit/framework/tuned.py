@@ -19,8 +19,8 @@ RESERVED = frozenset(
     """Array Camera CompileError DeviceError DeviceLostError Error Mesh OutOfMemoryError Raster Splats UnsupportedError
     argsort array check class_outliers class_stats compact compare depth_sort device devices elementwise empty histogram
     interpolate kernel load_mesh load_splats load_sweep matmul measure rasterize record reduce render_splats reset_tuned
-    run_lengths scan scatter searchsorted sort sort_kept sort_pairs stage take texture trace tune tuned unique view
-    zeros""".split()  # noqa: SIM905
+    run_lengths scan scatter searchsorted sort sort_kept sort_pairs sort_segments stage take texture top_k trace tune
+    tuned unique view zeros""".split()  # noqa: SIM905
 )
 
 _updates = 0  # by this process. Two in quick succession may leave a file's times and size as they were.

@@ -168,7 +168,6 @@ def test_the_first_pass_drops_marked_keys(rng, config, descending, bits, varying
 @pytest.mark.parametrize(
     ("arguments", "error", "message"),
     [
-        ({"keys": [[2, 1]]}, ValueError, "one-dimensional"),
         ({"keys": [1j]}, TypeError, "complex"),
         ({"keys": [1], "bits": (0, 8)}, TypeError, "unsigned"),
         ({"keys": np.uint8([1]), "bits": (0, 9)}, ValueError, "hi <= 8"),

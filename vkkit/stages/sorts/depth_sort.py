@@ -25,7 +25,8 @@ from vkkit.kit import (
     stage,
 )
 from vkkit.stages.scans.scan import scan
-from vkkit.stages.sorts.sort import argsort_reference, sort_pairs
+from vkkit.stages.sorts.reference import argsort_reference
+from vkkit.stages.sorts.sort import sort_pairs
 from vkkit.stages.sorts.sort_kept import sort_kept
 
 _POWERS = [8, 16, 32, 64, 128, 256, 512, 1024]

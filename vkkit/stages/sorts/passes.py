@@ -31,7 +31,8 @@ class Sorting:
 
     `payload` is the type of the values, if any. With a payload but no `values`, they are the keys' indices.
     With no `bits`, the device finds out which passes it can skip. With `drops`, the first pass of a tiled sort
-    leaves out the keys whose top bit is set, and counts how many are `kept`.
+    leaves out the keys whose top bit is set, and counts how many are `kept`. The output has the keys' `size`, if
+    none is given.
     """
 
     def __init__(
@@ -43,6 +44,7 @@ class Sorting:
         bits: tuple[int, int] | None,
         keep_keys: bool = True,
         drops: bool = False,
+        size: int | None = None,
     ) -> None:
         self.keys, self.values = bits_of(keys), None if values is None else bits_of(values)
         self.length = length_of(keys)
@@ -50,14 +52,19 @@ class Sorting:
         self.order = {"KEY_BITS": 8 * keys.dtype.itemsize, "KEY_KIND": glsl_kind(keys.dtype), "descending": descending}
         self.settings = self.order | {"PAYLOAD_BITS": 8 * payload.itemsize if payload else 0, "SKIPS": bits is None}
         self._payload = np.dtype(f"u{payload.itemsize}") if payload else None
-        self._keep_keys = keep_keys
+        self._keep_keys, self._size = keep_keys, keys.capacity if size is None else size
+        self._dtypes: tuple[Any, Any] = keys.dtype, payload
         self.sorted_keys, self.sorted_values = self._buffers()
         self.bits_seen = zeros((2, 2), np.uint32) if bits is None else None
         self.kept = zeros((), np.uint32) if drops else None
 
     def _buffers(self) -> tuple[Array, Array | None]:
-        n = self.keys.capacity
-        return empty(n, self.keys.dtype), empty(n, self._payload) if self._payload else None
+        return empty(self._size, self.keys.dtype), empty(self._size, self._payload) if self._payload else None
+
+    def results(self) -> list[Array]:
+        """The keys if they are wanted, and then the values if there are any, in their own types."""
+        outputs = self.sorted_keys if self._keep_keys else None, self.sorted_values
+        return [one.view(dtype) for one, dtype in zip(outputs, self._dtypes, strict=True) if one is not None]
 
     def passes(self, digit_bits: int) -> Iterator[tuple[dict[str, Any], dict[str, Any]]]:
         """Each pass's arguments for pass.glsl: for a shader that reorders, and one that only reads."""
@@ -117,7 +124,7 @@ def split(sorting: Sorting, config: Config) -> Array:
     return tables["running_zeros"]
 
 
-def _tiled(sorting: Sorting, config: Config) -> tuple[int, Config]:
+def tiled(sorting: Sorting, config: Config) -> tuple[int, Config]:
     """The keys in a tile, and the settings of a shader that includes tile.glsl."""
     require_whole_subgroups(config)
     if config["items"] % 2 or config["items"] > 64 or config["digit_bits"] > 11:
@@ -129,7 +136,7 @@ def _tiled(sorting: Sorting, config: Config) -> tuple[int, Config]:
 
 
 def histogram_scan(sorting: Sorting, config: Config) -> None:
-    tile, settings = _tiled(sorting, config)
+    tile, settings = tiled(sorting, config)
     groups = min(config["groups"], ceil_div(sorting.keys.capacity, tile))
     counting = sorting.settings | pick(config, "local_size", "items", "digit_bits")
     counts = empty((2 ** config["digit_bits"], groups), np.uint32)
@@ -141,7 +148,7 @@ def histogram_scan(sorting: Sorting, config: Config) -> None:
         shader("sort/reorder")(reorders | kept, offsets=offsets, groups=groups, config=settings | drops)
 
 
-def _most_threads(device: Device) -> int:
+def most_threads(device: Device) -> int:
     limits = device.limits
     most = [limits["maxComputeWorkGroupInvocations"], limits["maxComputeWorkGroupSize"][0]]
     if limits["minSubgroupSize"] < limits["maxSubgroupSize"]:  # the size is pinned, and then their number is limited
@@ -150,7 +157,7 @@ def _most_threads(device: Device) -> int:
 
 
 def onesweep(sorting: Sorting, config: Config) -> None:
-    tile, settings = _tiled(sorting, config)
+    tile, settings = tiled(sorting, config)
     n, digit_bits = sorting.keys.capacity, config["digit_bits"]
     tiles, passes = ceil_div(n, tile), ceil_div(sorting.high - sorting.low, digit_bits)
     if sorting.high - sorting.low < 8 * sorting.keys.dtype.itemsize:  # two digits of 6 bits scatter less than 8 and 4
@@ -162,7 +169,7 @@ def onesweep(sorting: Sorting, config: Config) -> None:
     counts = zeros(passes * 2**digit_bits + passes, np.uint32)  # then a ticket counter for each pass
     state = empty((2, tiles, 2**digit_bits), np.uint32)
     device = sorting.keys.device
-    threads, room = min(1024, _most_threads(device)), min(8192, device.limits["maxComputeSharedMemorySize"] // 4)
+    threads, room = min(1024, most_threads(device)), min(8192, device.limits["maxComputeSharedMemorySize"] // 4)
     shader("sort/onesweep_counts")(
         keys=sorting.keys,
         counts=counts,

@@ -1,5 +1,6 @@
-"""Stable radix sorts in NumPy's order."""
+"""Stable sorts in NumPy's order: of a whole array, along an axis, or in segments."""
 
+import math
 import operator
 from typing import Any, NamedTuple
 
@@ -14,10 +15,14 @@ from vkkit.kit import (
     stage,
     uploads,
 )
+from vkkit.stages.arrays.elementwise import elementwise, same
+from vkkit.stages.arrays.strided import Positions
 from vkkit.stages.arrays.take import take
+from vkkit.stages.scans.segments import prepare_segments
 from vkkit.stages.sorts import passes
-
-Bits = tuple[int, int] | str | None
+from vkkit.stages.sorts.lines import Lines
+from vkkit.stages.sorts.reference import Bits, argsort_reference, sort_pairs_reference, sort_reference
+from vkkit.stages.sorts.sort_segments import sort_segments
 
 _INDEX = np.dtype(np.uint32)
 _VARIANTS = {
@@ -34,27 +39,6 @@ _VARIANTS = {
 class Pairs(NamedTuple):
     keys: Array
     values: Array
-
-
-def argsort_reference(keys: Any, descending: bool = False, bits: Bits = None) -> np.ndarray:
-    keys = np.asarray(keys)
-    if bits is not None and not isinstance(bits, str):
-        keys = keys >> bits[0] & 2 ** (bits[1] - bits[0]) - 1
-    if descending:  # a stable sort of the reverse, reversed, keeps ties in their order
-        return (len(keys) - 1 - np.argsort(keys[::-1], kind="stable")[::-1]).astype(np.uint32)
-    return np.argsort(keys, kind="stable").astype(np.uint32)
-
-
-def sort_reference(keys: Any, descending: bool = False, bits: Bits = None) -> np.ndarray:
-    keys = np.asarray(keys)
-    if keys.dtype.kind != "f" and bits in (None, "auto"):  # ties cannot be told apart, and this is much quicker
-        return np.sort(keys)[:: -1 if descending else 1]
-    return np.asarray(keys[argsort_reference(keys, descending, bits)])
-
-
-def sort_pairs_reference(keys: Any, values: Any, descending: bool = False, bits: Bits = None) -> tuple[Any, Any]:
-    order = argsort_reference(keys, descending, bits)
-    return np.asarray(keys)[order], np.asarray(values)[order]
 
 
 def _bit_range(keys: Array, bits: Bits) -> tuple[int, int] | None:
@@ -77,23 +61,36 @@ def _bit_range(keys: Array, bits: Bits) -> tuple[int, int] | None:
 def _sort(
     keys: Array,
     values: Array | None,
-    payload: np.dtype | None,
     descending: bool,
     bits: Bits,
+    axis: int | None,
+    segments: Array | None,
     config: Config,
+    *,
+    carries: bool = True,
     keep_keys: bool = True,
 ) -> list[Array]:
-    """The sorted keys and, with a `payload` type, what went with them: the `values`, or else their indices."""
+    """The sorted keys and, if it `carries` anything, what went with them: the `values`, or else their indices."""
     require_numbers(keys, "keys")
-    if keys.ndim != 1:
-        raise ValueError(f"keys must be one-dimensional; got shape {keys.full_shape}. Use .reshape(-1).")
-    sorting = passes.Sorting(keys, values, payload, bool(descending), _bit_range(keys, bits), keep_keys)
-    if keys.capacity:
-        passes.VARIANTS[config["variant"]](sorting, config)
-    results = [sorting.sorted_keys.view(keys.dtype)]
-    if sorting.sorted_values is not None and payload is not None:
-        results.append(sorting.sorted_values.view(payload))
-    return [result.with_count(keys.device_count) for result in results]
+    bit_range = _bit_range(keys, bits)
+    if segments is not None and keys.ndim != 1:
+        raise ValueError(f"With segments, keys must be one-dimensional; got shape {keys.full_shape}. Use .reshape(-1).")
+    lines = Lines(keys, axis)
+    keys, values = lines.as_rows(keys), None if values is None else lines.as_rows(values)
+    if segments is not None or keys.ndim > 1:
+        results = sort_segments(keys, values, segments, lines.width, bool(descending), bit_range, carries, keep_keys)
+    else:
+        payload = (_INDEX if values is None else values.dtype) if carries else None
+        sorting = passes.Sorting(keys, values, payload, bool(descending), bit_range, keep_keys)
+        if keys.capacity:
+            passes.VARIANTS[config["variant"]](sorting, config)
+        results = sorting.results()
+    return [lines.restored(result) for result in results]
+
+
+def _prepare(arguments: dict[str, Any]) -> None:
+    uploads(*(name for name in ("keys", "values") if name in arguments))(arguments)
+    prepare_segments(arguments)
 
 
 SORT_OPTIONS: dict[str, Any] = {
@@ -106,28 +103,67 @@ SORT_OPTIONS: dict[str, Any] = {
 }
 
 
-@stage(reference=sort_reference, prepare=uploads("keys"), **SORT_OPTIONS)
-def sort(keys: Array, descending: bool = False, bits: Bits = None, *, config: Config) -> Array:
+@stage(reference=sort_reference, prepare=_prepare, **SORT_OPTIONS)
+def sort(
+    keys: Array,
+    descending: bool = False,
+    bits: Bits = None,
+    axis: int | None = -1,
+    segments: Array | None = None,
+    *,
+    config: Config,
+) -> Array:
     """The keys in NumPy's order: NaNs last, or first if `descending`; -0.0 ties with 0.0. Ties keep their order.
 
     `bits=(lo, hi)` sorts unsigned keys on those bits alone. `bits="auto"` skips the digits that all keys share.
+    It sorts along `axis`, or with None the flattened keys. `segments` are offsets that rise from 0 to the length,
+    and the keys between each two are sorted on their own.
+
+        sort([[3, 1], [2, 0]])                      # [[1, 3], [0, 2]]
+        sort([3, 1, 2, 0, 1], segments=[0, 2, 5])   # [1, 3, 0, 1, 2]
     """
-    return _sort(keys, None, None, descending, bits, config)[0]
+    return _sort(keys, None, descending, bits, axis, segments, config, carries=False)[0]
 
 
-@stage(reference=argsort_reference, prepare=uploads("keys"), aliases=["sort"], **SORT_OPTIONS)
-def argsort(keys: Array, descending: bool = False, bits: Bits = None, *, config: Config) -> Array:
-    """The uint32 indices that would `sort` the keys."""
-    return _sort(keys, None, _INDEX, descending, bits, config, keep_keys=False)[1]
+@stage(reference=argsort_reference, prepare=_prepare, aliases=["sort"], **SORT_OPTIONS)
+def argsort(
+    keys: Array,
+    descending: bool = False,
+    bits: Bits = None,
+    axis: int | None = -1,
+    segments: Array | None = None,
+    *,
+    config: Config,
+) -> Array:
+    """The uint32 indices that would `sort` the keys: along the axis, or with `segments` into the whole array.
+
+    argsort([3, 1, 2, 0, 1], segments=[0, 2, 5])   # [1, 0, 3, 4, 2]
+    """
+    return _sort(keys, None, descending, bits, axis, segments, config, keep_keys=False)[0]
 
 
-@stage(reference=sort_pairs_reference, prepare=uploads("keys", "values"), aliases=["sort"], **SORT_OPTIONS)
-def sort_pairs(keys: Array, values: Array, descending: bool = False, bits: Bits = None, *, config: Config) -> Pairs:
-    """The keys as `sort` gives them, and each one's row of `values` with it."""
-    if not keys.ndim or not values.ndim:
+@stage(reference=sort_pairs_reference, prepare=_prepare, aliases=["sort"], **SORT_OPTIONS)
+def sort_pairs(
+    keys: Array,
+    values: Array,
+    descending: bool = False,
+    bits: Bits = None,
+    axis: int | None = -1,
+    segments: Array | None = None,
+    *,
+    config: Config,
+) -> Pairs:
+    """The keys as `sort` gives them, and each one's value with it. The shape of `values` starts with that of `keys`."""
+    if not keys.ndim or not values.ndim or values.full_shape[1 : keys.ndim] != keys.full_shape[1:]:
         raise ValueError(f"sort_pairs needs a value for each key; got {keys.full_shape} and {values.full_shape}.")
     keys, values = same_length("sort_pairs", {"keys": keys, "values": values}, warn_if="longer")
-    if values.ndim == 1 and values.dtype.itemsize in (1, 2, 4, 8):
-        return Pairs(*_sort(keys, values, values.dtype, descending, bits, config))
-    ordered, indices = _sort(keys, None, _INDEX, descending, bits, config)  # wide rows move only once
-    return Pairs(ordered, take(values, indices))
+    how = descending, bits, axis, segments, config
+    if values.ndim == keys.ndim and values.dtype.itemsize in (1, 2, 4, 8):
+        return Pairs(*_sort(keys, values, *how))
+    # Wide values move only once.
+    if keys.ndim == 1:
+        ordered, indices = _sort(keys, None, *how)
+        return Pairs(ordered, take(values, indices))
+    size = math.prod(keys.full_shape)
+    ordered, indices = _sort(keys, elementwise(same, Positions(keys.full_shape, keys.device_count)), *how)
+    return Pairs(ordered, take(values.with_count(None).reshape(size, *values.full_shape[keys.ndim :]), indices))

@@ -13,7 +13,8 @@ from vkkit.kit import (
 )
 from vkkit.stages.arrays.take import take
 from vkkit.stages.sorts import passes
-from vkkit.stages.sorts.sort import SORT_OPTIONS, Bits, Pairs, argsort_reference, sort_pairs
+from vkkit.stages.sorts.reference import Bits, argsort_reference
+from vkkit.stages.sorts.sort import SORT_OPTIONS, Pairs, sort_pairs
 
 _INDEX = np.dtype(np.uint32)
 
