@@ -14,12 +14,12 @@ from vkkit.framework.stage import Stage
 
 ROOT = Path(__file__).parents[1]
 # Lowest first. A module belongs to the longest of these that starts its name.
+# The only ways up are the tables in pictures.py and methods.py.
 LAYERS = [
-    *("version", "errors", "pictures", "runtime.caches", "runtime.watch"),
+    *("version", "errors", "pictures", "methods", "runtime.caches", "runtime.watch"),
     *("runtime.compile", "runtime.vulkan", "runtime.execute", "runtime", "runtime.interop", "runtime.operators"),
     *("runtime.image", "framework", "kit", "scene", "stages", "sanitizer", "tuning", "views"),
 ]
-UPWARD = ("runtime.array", "runtime.operators")  # the other way up, to the views, is the table in pictures.py
 ONLY_IN = {"vulkan": "runtime.vulkan", "matplotlib": "views", "ipywidgets": "views", "anywidget": "views"}
 FILES = {
     ".".join(path.relative_to(ROOT / "vkkit").with_suffix("").parts): path
@@ -53,12 +53,11 @@ def height(module):
 def test_imports_point_down():
     assert len(FILES) > 100
     upward = [(module, name) for module, names in OURS.items() for name in names if height(name) > height(module)]
-    assert upward == [UPWARD]
+    assert upward == []
 
 
 def test_there_is_no_ring():
-    graph = {module: {name for name in names if (module, name) != UPWARD} for module, names in OURS.items()}
-    assert set(graphlib.TopologicalSorter(graph).static_order()) == FILES.keys()
+    assert set(graphlib.TopologicalSorter(OURS).static_order()) == FILES.keys()
 
 
 def test_each_library_is_imported_in_one_part():

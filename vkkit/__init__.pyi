@@ -23,6 +23,11 @@ from .scene.meshes import Mesh as Mesh
 from .scene.meshes import load_mesh as load_mesh
 from .scene.splat_files import load_splats as load_splats
 from .scene.splats import Splats as Splats
+from .stages.arrays.creation import arange as arange
+from .stages.arrays.creation import concatenate as concatenate
+from .stages.arrays.creation import full as full
+from .stages.arrays.creation import rand as rand
+from .stages.arrays.creation import stack as stack
 from .stages.arrays.elementwise import elementwise as elementwise
 from .stages.arrays.take import take as take
 from .stages.class_stats.class_stats import class_outliers as class_outliers

@@ -41,6 +41,8 @@ def cases(size: int = 20_000) -> Iterator[Case]:
         vkkit.scan: lambda: (keys,),
         vkkit.reduce: lambda: (keys,),
         vkkit.compact: lambda: (keys, keys % 3 == 0),
+        vkkit.elementwise: lambda: (lambda a, b: np.where(a > 1.5, a**b, np.sin(a) / b), reals, reals[0]),
+        vkkit.concatenate: lambda: ([vkkit.compact(keys, keys % 3 == 0), keys],),
         vkkit.take: lambda: (keys, keys % len(keys)),
         vkkit.sort: lambda: (keys,),
         vkkit.argsort: lambda: (keys,),

@@ -20,12 +20,22 @@ from vkkit.framework.lookback import LOOKBACK, lookback_state
 from vkkit.framework.space import Config, pick
 from vkkit.framework.stage import stage
 from vkkit.framework.trees import flatten, rebuild, to_host
-from vkkit.runtime.array import Array, as_words, fault_flag, host_array, overlap, view_of
+from vkkit.runtime.array import Array, as_words, fault_flag, host_array, overlap, require_writable, view_of
 from vkkit.runtime.execute.scratch import with_scratch
 from vkkit.runtime.execute.selection import device, using
 from vkkit.runtime.execute.stream import before_readback
 from vkkit.runtime.kernel import shader
-from vkkit.runtime.operators import array, asarray, empty, fill, received, zeros
+from vkkit.runtime.operators import (
+    array,
+    asarray,
+    empty,
+    fill,
+    initial_contents,
+    received,
+    stacked,
+    without_loss,
+    zeros,
+)
 from vkkit.runtime.vulkan.device import Device
 from vkkit.runtime.vulkan.memory import ALIGNMENT
 
@@ -56,6 +66,7 @@ __all__ = [
     "glsl_kind",
     "glsl_type",
     "host_array",
+    "initial_contents",
     "length_of",
     "lookback_state",
     "overlap",
@@ -65,13 +76,16 @@ __all__ = [
     "require",
     "require_numbers",
     "require_whole_subgroups",
+    "require_writable",
     "same_length",
     "shader",
+    "stacked",
     "stage",
     "to_host",
     "uploads",
     "using",
     "view_of",
     "with_scratch",
+    "without_loss",
     "zeros",
 ]

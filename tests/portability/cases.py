@@ -77,6 +77,8 @@ def of_expressions(data, n):
     x = data((n // 50, 50), "float64", 0, 100)
     yield Case(vkkit.elementwise, (_mixed, x, data(50, "float32", 1, 3)))
     yield Case(vkkit.elementwise, (np.exp, x), FEATURES["float64"])
+    yield Case(vkkit.concatenate, ([x.with_count(x.count), x],))
+    yield Case(vkkit.take, (x, data(9, "int32", -50, 50), 1))
     yield Case(transpose, (data((2, 40, 50), "float64", 0, 1),))
 
 

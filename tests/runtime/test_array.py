@@ -94,7 +94,7 @@ def test_a_length_on_the_device():
     assert repr(x).startswith("<Array int64[≤8, 2]")
     assert int(vkkit.zeros((9, 2)).count) == 9
     with pytest.raises(ValueError, match="keep its first axis"):
-        x.reshape(-1)
+        x.reshape(2, 8)
 
 
 @pytest.mark.parametrize("data", [["a"], [None], np.array(["2020-01-01"], "M8[D]"), {"a": 1}])

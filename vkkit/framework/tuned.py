@@ -17,6 +17,7 @@ FORMAT = 1
 # A user's stage with one of these names is stored as "NAME (own)", so that it cannot take the place of vkkit's.
 RESERVED = frozenset(
     """Array Camera CompileError DeviceError DeviceLostError Error Mesh OutOfMemoryError Raster Splats UnsupportedError
+    arange concatenate full rand stack
     argsort array check class_outliers class_stats compact compare depth_sort device devices elementwise empty histogram
     interpolate kernel load_mesh load_splats load_sweep matmul measure rasterize record reduce render_splats reset_tuned
     run_lengths scan scatter searchsorted sort sort_kept sort_pairs sort_segments stage take texture top_k trace tune

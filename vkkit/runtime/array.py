@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import math
-from types import ModuleType
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
+from vkkit import methods
 from vkkit.errors import RecordingError
 from vkkit.runtime.execute import context, selection, stream, transfer
 from vkkit.runtime.execute.commands import Reset, Span, Update
@@ -16,15 +17,31 @@ from vkkit.runtime.vulkan.device import Device
 from vkkit.runtime.vulkan.memory import Placeholder, Storage
 
 
-def _operators() -> ModuleType:
-    """What an Array does through kernels or other libraries. Those take Arrays, so this import points upward."""
-    from vkkit.runtime import operators
+def _binary(ufunc: np.ufunc) -> tuple[Callable[[Array, Any], Any], ...]:
+    """An operator's three methods: plain, reflected and in place."""
+    return (
+        lambda x, other: methods.operate(ufunc, x, other),
+        lambda x, other: methods.operate(ufunc, other, x),
+        lambda x, other: methods.operate_in_place(ufunc, x, other),
+    )
 
-    return operators
+
+def _unary(ufunc: np.ufunc) -> Callable[[Array], Any]:
+    return lambda x: methods.operate(ufunc, x)
+
+
+# NumPy hands these to an argument's own methods, which would leave the result on the device.
+_DELEGATED = {
+    *(np.sum, np.min, np.max, np.amin, np.amax, np.mean, np.argmin, np.argmax, np.any, np.all),
+    *(np.transpose, np.moveaxis, np.rollaxis, np.flip),
+}
+Axis = int | tuple[int, ...] | None
 
 
 class Array:
     """A contiguous array on a device. Make one with `vkkit.array`, `empty` or `zeros`.
+
+    Its operators, indexing and reductions follow NumPy, and stay on the device.
 
     Its length may live on the device: then `capacity` is what the host knows, `count` is a device scalar,
     and `shape`, `len()` and `numpy()` read that scalar back.
@@ -106,12 +123,31 @@ class Array:
             raise ValueError("An Array lives on the device, so NumPy cannot have it without a copy.")
         return np.asarray(self.numpy(), dtype)
 
+    def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
+        """NumPy's own functions read it back, and give NumPy arrays."""
+        if function in _DELEGATED:
+            args = tuple(self.numpy() if one is self else one for one in args)
+            kwargs = {name: self.numpy() if one is self and name != "out" else one for name, one in kwargs.items()}
+        return np.empty(0).__array_function__(function, (), args, kwargs)  # as if this method were not here
+
+    def __iter__(self) -> Iterator[Any]:
+        """Over a copy on the host."""
+        if not self.ndim:
+            raise TypeError("A 0-d Array has no rows to iterate over.")
+        return iter(self.numpy())
+
+    def __reversed__(self) -> Iterator[Any]:
+        return reversed([*self])
+
+    def __contains__(self, value: Any) -> bool:
+        return value in self.numpy()
+
     def __dlpack_device__(self) -> tuple[int, int]:
-        return _operators().dlpack.place(self)
+        return methods.place(self)
 
     def __dlpack__(self, *, dl_device: Any = None, copy: bool | None = None, max_version: Any = None, **_: Any) -> Any:
         """On NVIDIA, lends the memory itself to a CUDA library, once the work issued so far has finished."""
-        return _operators().dlpack.export(self, dl_device, copy, max_version)
+        return methods.export(self, dl_device, copy, max_version)
 
     def item(self) -> Any:
         return self.numpy().item()
@@ -123,20 +159,85 @@ class Array:
         return float(self.item())
 
     def __bool__(self) -> bool:
-        return bool(self.numpy())
+        if self.size != 1:
+            raise ValueError(f"{self!r} is neither true nor false. Use .any() or .all(), or & | ~ for masks.")
+        return bool(self.item())
+
+    def __getitem__(self, key: Any) -> Array:
+        return methods.getitem(self, key)
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        methods.setitem(self, key, value)
+
+    __add__, __radd__, __iadd__ = _binary(np.add)
+    __sub__, __rsub__, __isub__ = _binary(np.subtract)
+    __mul__, __rmul__, __imul__ = _binary(np.multiply)
+    __truediv__, __rtruediv__, __itruediv__ = _binary(np.divide)
+    __floordiv__, __rfloordiv__, __ifloordiv__ = _binary(np.floor_divide)
+    __mod__, __rmod__, __imod__ = _binary(np.remainder)
+    __pow__, __rpow__, __ipow__ = _binary(np.power)
+    __and__, __rand__, __iand__ = _binary(np.bitwise_and)
+    __or__, __ror__, __ior__ = _binary(np.bitwise_or)
+    __xor__, __rxor__, __ixor__ = _binary(np.bitwise_xor)
+    __lshift__, __rlshift__, __ilshift__ = _binary(np.left_shift)
+    __rshift__, __rrshift__, __irshift__ = _binary(np.right_shift)
+    __matmul__, __rmatmul__, __imatmul__ = _binary(np.matmul)
+    __divmod__, __rdivmod__ = _binary(np.divmod)[:2]
+    __lt__, __gt__ = _binary(np.less)[:2]
+    __le__, __ge__ = _binary(np.less_equal)[:2]
+    __eq__, __ne__ = _binary(np.equal)[0], _binary(np.not_equal)[0]
+    __neg__, __pos__, __abs__, __invert__ = map(_unary, (np.negative, np.positive, np.absolute, np.invert))
+    __hash__ = object.__hash__
+
+    def astype(self, dtype: DTypeLike, copy: bool = True) -> Array:
+        """Its values as another type, converted as NumPy does it."""
+        return methods.astype(self, dtype, copy)
+
+    def transpose(self, *axes: Any) -> Array:
+        """With its axes in that order, or reversed. Unless no element moves, this is a copy that refuses writes."""
+        return methods.transposed(self, axes[0] if len(axes) == 1 else axes or None)
+
+    @property
+    def T(self) -> Array:
+        return self.transpose()
+
+    def sum(self, axis: Axis = None, dtype: DTypeLike | None = None, *, keepdims: bool = False) -> Array:
+        """Integers and bools are summed in 64 bits, as in NumPy."""
+        return methods.total(self, axis, dtype, keepdims)
+
+    def mean(self, axis: Axis = None, dtype: DTypeLike | None = None, *, keepdims: bool = False) -> Array:
+        return methods.mean(self, axis, dtype, keepdims)
+
+    def min(self, axis: Axis = None, *, keepdims: bool = False) -> Array:
+        return methods.extreme(self, "min", axis, keepdims)
+
+    def max(self, axis: Axis = None, *, keepdims: bool = False) -> Array:
+        return methods.extreme(self, "max", axis, keepdims)
+
+    def argmin(self, axis: int | None = None, *, keepdims: bool = False) -> Array:
+        return methods.extreme(self, "argmin", axis, keepdims)
+
+    def argmax(self, axis: int | None = None, *, keepdims: bool = False) -> Array:
+        return methods.extreme(self, "argmax", axis, keepdims)
+
+    def any(self, axis: Axis = None, *, keepdims: bool = False) -> Array:
+        return methods.total(self.astype(bool, copy=False), axis, np.uint32, keepdims) != 0
+
+    def all(self, axis: Axis = None, *, keepdims: bool = False) -> Array:
+        return methods.total(self == 0, axis, np.uint32, keepdims) == 0
 
     def write(self, data: ArrayLike | Array) -> None:
         """Replaces the contents with as many values, of a type that converts without loss."""
-        _operators().write(self, data)
+        methods.write(self, data)
 
     def copy(self) -> Array:
         """The same values in memory of their own."""
-        return _operators().copy(self)
+        return methods.copy(self)
 
     __copy__ = copy
 
     def __deepcopy__(self, memo: dict[Any, Any]) -> Array:
-        return _operators().deep_copy(self, memo)
+        return methods.deep_copy(self, memo)
 
     def empty_like(self) -> Array:
         """A new array of this one's type, at its whole capacity."""
@@ -147,7 +248,13 @@ class Array:
         wanted = shape[0] if len(shape) == 1 else shape
         sizes = np.broadcast_to(False, self.full_shape).reshape(wanted).shape
         if self.device_count is not None and sizes[:1] != self.full_shape[:1]:
-            raise ValueError("This array's length lives on the device, so a reshape must keep its first axis.")
+            for axes in range(2, self.ndim + 1):
+                if np.ravel(wanted)[0] == -1 and sizes[0] == math.prod(self.full_shape[:axes]):
+                    return methods.merged_leading_axes(self, axes).reshape(sizes)
+            raise ValueError(
+                "This array's length lives on the device, so a reshape must keep its first axis, or merge the next "
+                "ones into it with a size of -1."
+            )
         return Array(self.storage, sizes, self.dtype, self.device_count, self.start)
 
     def view(self, dtype: DTypeLike) -> Array:

@@ -1,5 +1,6 @@
 // In: rows of x, each row_words WORDs long, and indices. Out: the rows that they name. One thread moves one word.
 // An index out of range gives a row of zeros and sets `fault`.
+// With OUTER, x is many such tables, and the same rows are taken from each. `index_count` is then that of the tables.
 #version 460
 layout(local_size_x_id = 0) in;
 layout(constant_id = 1) const uint row_words = 1u;
@@ -23,16 +24,26 @@ layout(push_constant) uniform Arguments {
     uint capacity;
     uint index_capacity;
     uint indices_per_row;
+#ifdef OUTER
+    uint indices_per_table;
+#endif
 };
 
 void main() {
     uint word = thread_index(), slot = word / row_words;
     if (slot >= live_length(index_count, index_capacity) * indices_per_row) return;
+#ifdef OUTER
+    uint table = slot / indices_per_table;
+    slot -= table * indices_per_table;
+#endif
 
     uint rows = live_length(count, capacity);
     int64_t index = int64_t(indices.at[slot]);
     if (signed_indices && index < 0l) index += int64_t(rows);
     if (uint64_t(index) < uint64_t(rows)) {
+#ifdef OUTER
+        index += int64_t(table * rows);
+#endif
         result.at[word] = x.at[uint(index) * row_words + word % row_words];
     } else {
         result.at[word] = UINT(WORD_BITS)(0);

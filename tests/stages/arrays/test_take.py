@@ -34,3 +34,12 @@ def test_out_of_range(index, place):
 def test_a_mask_is_not_indices():
     with pytest.raises(TypeError, match="use compact"):
         vkkit.take([1, 2], [True, False])
+
+
+@pytest.mark.parametrize("axis", [1, -1, None])
+def test_other_axes(rng, axis):
+    x = rng.random((6, 5, 3), np.float32)
+    for source in x, with_device_length(x):
+        checked(vkkit.take, source, [[2, -1], [0, 2]], axis)
+    with pytest.raises(IndexError):
+        vkkit.take(x, vkkit.array([90]), axis).numpy()

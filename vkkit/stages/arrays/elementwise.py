@@ -1,5 +1,6 @@
 """A function of elements over whole arrays, in one dispatch."""
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -15,6 +16,7 @@ from vkkit.kit import (
     rebuild,
     same_length,
     stage,
+    view_of,
 )
 from vkkit.stages.arrays.dispatch import dispatch
 from vkkit.stages.arrays.formula import Formula
@@ -74,9 +76,23 @@ def elementwise_reference(function: Callable[..., Any], *arguments: Any) -> Any:
     return rebuild(structure, [np.broadcast_to(one, shape) for one in results])
 
 
+def _place(x: Array | None) -> Any:
+    return None if x is None else (x.storage, x.start)
+
+
+def _strided(operand: Operand) -> Strided | Positions:
+    return Strided.of(operand) if isinstance(operand, Array) else operand
+
+
+def _rowed(operands: Sequence[Strided | Positions], ndim: int) -> dict[int, Strided | Positions]:
+    """By their places: those that have the result's first axis, and are not broadcast along it."""
+    full = {i: one for i, one in enumerate(operands) if len(one.shape) == ndim}
+    return {i: one for i, one in full.items() if one.shape[0] != 1 or one.device_count is not None}
+
+
 def _broadcast(operands: Sequence[Operand]) -> tuple[list[Any], Shape, Array | None]:
     """The operands, with one capacity; the shape of the result; and its count, if that lives on the device."""
-    found = [Strided.of(one) if isinstance(one, Array) else one for one in operands]
+    found = [*map(_strided, operands)]
     ndim, count = max((len(one.shape) for one in found), default=0), None
     if counted := [one for one in found if one.device_count is not None]:
         if any(len(one.shape) < ndim for one in counted):
@@ -84,11 +100,10 @@ def _broadcast(operands: Sequence[Operand]) -> tuple[list[Any], Shape, Array | N
                 "A length on the device can only be that of the first axis, but broadcasting would move it. "
                 "Give that array more axes, as in x[:, None]."
             )
-        full = [i for i, one in enumerate(found) if len(one.shape) == ndim]
-        full = [i for i in full if found[i].shape[0] != 1 or found[i].device_count is not None]
-        capacity, count = _common_length([found[i] for i in full])
-        for i in full:
-            found[i] = found[i]._replace(shape=(capacity, *found[i].shape[1:]))
+        rowed = _rowed(found, ndim)
+        capacity, count = _common_length([*rowed.values()])
+        for i, one in rowed.items():
+            found[i] = one._replace(shape=(capacity, *one.shape[1:]))
     try:
         return found, np.broadcast_shapes(*(one.shape for one in found)), count
     except ValueError:
@@ -97,9 +112,14 @@ def _broadcast(operands: Sequence[Operand]) -> tuple[list[Any], Shape, Array | N
 
 
 def _common_length(operands: Sequence[Strided | Positions]) -> tuple[int, Array | None]:
-    lengths = [empty((one.shape[0], 0)).with_count(one.device_count) for one in operands]
-    first, *_ = same_length("An expression", {f"array {i + 1}": one for i, one in enumerate(lengths)})
-    return first.capacity, first.device_count
+    first = operands[0]
+    if all(
+        (one.shape[0], _place(one.device_count)) == (first.shape[0], _place(first.device_count)) for one in operands
+    ):
+        return first.shape[0], first.device_count
+    rows = [empty((one.shape[0], 0)).with_count(one.device_count) for one in operands]
+    common, *_ = same_length("An expression", {f"array {i + 1}": one for i, one in enumerate(rows)})
+    return common.capacity, common.device_count
 
 
 @stage(space=_SPACE, reference=elementwise_reference, prepare=_prepare, rules="elementwise", planned=True)
@@ -117,14 +137,29 @@ def elementwise(function: Any, *arguments: Any, config: Config) -> Any:
 
 
 @stage(space=_SPACE, prepare=_prepare, rules="elementwise", aliases=["elementwise"])
-def assign(target: Strided, function: Any, *arguments: Any, config: Config) -> None:
-    """`target[...] = function(*arguments)`, where the function gives the target's type."""
-    (whole, *sources), shape, count = _broadcast([target, *_operands(arguments)])
+def assign(target: Strided, function: Any, *arguments: Any, config: Config) -> Array | None:
+    """`target[...] = function(*arguments)`, where the function gives the target's type.
+
+    Returns how many rows it wrote, if only the device knows that. Where lengths differ, it writes none.
+    """
+    operands = [target, *_operands(arguments)]
+    (whole, *sources), shape, count = _broadcast(operands)
     if shape != whole.shape:
         raise ValueError(f"Cannot assign values of the shape {shape} to elements of the shape {target.shape}.")
+    if _place(count) != _place(target.device_count):
+        lengths = [(one.device_count, one.shape[0]) for one in _rowed([*map(_strided, operands)], len(shape)).values()]
+        count = elementwise(_agreed_length, *lengths)
     if 0 not in shape:
         sources = [_apart_from(whole, one) for one in sources]
     dispatch(function, sources, [whole], count, config)
+    return count
+
+
+def _agreed_length(*lengths: tuple[Any, int]) -> Any:
+    first, *others = (np.uint32(most) if count is None else np.minimum(count, most) for count, most in lengths)
+    for other in others:
+        first = np.where(first == other, first, 0)
+    return first
 
 
 def _apart_from(target: Strided, source: Any) -> Any:
@@ -146,3 +181,28 @@ def copied(source: Strided) -> Array:
     result = empty(source.shape, source.dtype).with_count(source.device_count)
     assign(Strided.of(result).in_words(), same, source.in_words())
     return result
+
+
+def cast(x: Any, dtype: np.dtype) -> Any:
+    return x.astype(dtype)
+
+
+def store(target: Strided, value: Array | np.generic) -> Array | None:
+    """`target[...] = value`, as `assign` does it. A number must have the target's type."""
+    if value.dtype != target.dtype:
+        return assign(target, cast, value, target.dtype)
+    words = target.in_words()
+    return assign(words, same, Strided.of(value).in_words() if isinstance(value, Array) else value.view(words.dtype))
+
+
+def _times(count: Any, capacity: int, factor: int) -> Any:
+    return np.minimum(count, capacity) * factor
+
+
+def merged_leading_axes(x: Array, axes: int) -> Array:
+    """A view in which its first `axes` are one, even if its length lives on the device."""
+    merged, factor = math.prod(x.full_shape[:axes]), math.prod(x.full_shape[1:axes])
+    count = x.device_count
+    if count is not None and factor != 1:
+        count = elementwise(_times, count, x.capacity, factor)
+    return view_of(x, (merged, *x.full_shape[axes:])).with_count(count)
