@@ -3,13 +3,25 @@ import datetime
 import importlib
 import json
 import sys
-import traceback
 from pathlib import Path
+from typing import Any
 
 import vkkit
 from benchmarks.harness import Bench
 
-GROUPS = ["plain", "primitives", "hard_inputs", "matmul", "class_stats", "raster", "splats", "overheads", "growth"]
+GROUPS = [
+    *("plain", "primitives", "hard_inputs", "expressions", "axes", "grouping", "segments"),
+    *("matmul", "class_stats", "raster", "splats", "overheads", "growth"),
+]
+
+
+def updated(stored: dict[str, Any], fresh: dict[str, Any]) -> dict[str, Any]:
+    """The stored results, with the fresh figures in place of their namesakes. A figure that stays keeps its date."""
+    results = dict(fresh)
+    for part in "rows", "costs", "growth":
+        kept = [{"date": stored["date"]} | one for one in stored[part] if one["name"] not in fresh["failed"]]
+        results[part] = list({(one["name"], one.get("elements")): one for one in [*kept, *fresh[part]]}.values())
+    return results
 
 
 def main() -> int:
@@ -18,31 +30,35 @@ def main() -> int:
     parser.add_argument("--only", default="", help="only the rows whose name contains this")
     parser.add_argument("--small", action="store_true", help="small sizes, as on a software device")
     parser.add_argument("--output", type=Path, default=Path("benchmark.json"), help="the result file")
+    parser.add_argument("--update", action="store_true", help="keep the result file's figures that are not run again")
     options = parser.parse_args()
     if unknown := set(options.groups) - set(GROUPS):
         parser.error(f"no group {', '.join(unknown)}; there are {', '.join(GROUPS)}")
 
     bench = Bench(options.small, options.only)
+    stored = None
+    if options.update:
+        if not options.output.is_file():
+            parser.error(f"--update adds to a result file, and there is no {options.output}")
+        stored = json.loads(options.output.read_text("utf-8"))
+        if (stored["device"], stored["driver"]) != (bench.device.name, bench.device.driver):
+            parser.error(f"{options.output} is of {stored['device']}, {stored['driver']}; write to another file")
     print(f"{bench.device.name}, {bench.device.driver}. A ratio is the peer's time over ours.")
     if not bench.cuda:
-        print("No CUDA here (it takes an NVIDIA device and nvcc), so the peer is NumPy on the CPU.")
+        print("No CUDA here (it takes an NVIDIA device and nvcc), so the peers run on the CPU.")
     if bench.device.software:
         print("This is a software device: these times say nothing about a GPU.")
-    failed = []
     for group in options.groups or GROUPS:
         bench.group = group
-        try:
+        with bench.attempt(group):
             importlib.import_module(f"benchmarks.{group}").run(bench)
-        except Exception:  # the other groups are still worth having
-            traceback.print_exc()
-            failed.append(group)
         bench.device.trim()
         header = {"device": bench.device.name, "driver": bench.device.driver, "software": bench.device.software}
-        header |= {"vkkit": vkkit.__version__, "date": str(datetime.date.today()), "failed": failed}
+        header |= {"vkkit": vkkit.__version__, "date": str(datetime.date.today()), "failed": bench.failed}
         results = {**header, "rows": bench.rows, "costs": bench.costs, "growth": bench.growth}
-        options.output.write_text(json.dumps(results, indent=1) + "\n")
-    print(f"Wrote {options.output}." + (f" FAILED: {', '.join(failed)}" if failed else ""))
-    return bool(failed)
+        options.output.write_text(json.dumps(updated(stored, results) if stored else results, indent=1) + "\n")
+    print(f"Wrote {options.output}." + (f" FAILED: {'; '.join(bench.failed)}" if bench.failed else ""))
+    return bool(bench.failed)
 
 
 if __name__ == "__main__":

@@ -98,6 +98,23 @@ int choose(const char *work, int n, int a, int64_t b) {
                                             a == 32 ? 30 : a);
             s = std::max(s, selecting);
         };
+    } else if (name == "sort_segments") {  // keys, values and the offsets of a segments
+        call = [=](void *t, size_t &s) {
+            cub::DeviceSegmentedSort::StableSortPairs(t, s, at<u32>(0), at<u32>(3), at<u32>(1), at<u32>(4), n, a,
+                                                      at<int>(2), at<int>(2) + 1);
+        };
+    } else if (name == "sum_segments") {  // values and the offsets of a segments
+        call = [=](void *t, size_t &s) {
+            cub::DeviceSegmentedReduce::Sum(t, s, at<u32>(0), at<u32>(2), a, at<int>(1), at<int>(1) + 1);
+        };
+    } else if (name == "scan_by_key") {  // keys and values
+        call = [=](void *t, size_t &s) {
+            cub::DeviceScan::InclusiveSumByKey(t, s, at<u32>(0), at<u32>(1), at<u32>(2), n);
+        };
+    } else if (name == "run_lengths") {  // out: values, counts and their number
+        call = [=](void *t, size_t &s) {
+            cub::DeviceRunLengthEncode::Encode(t, s, at<u32>(0), at<u32>(1), at<u32>(2), at<int>(3), n);
+        };
     } else {
         return cudaErrorInvalidValue;
     }

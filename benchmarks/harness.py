@@ -1,9 +1,11 @@
 """How everything is timed. A group of rows is a module with `run(bench)`."""
 
+import contextlib
 import shutil
 import statistics
 import time
-from collections.abc import Callable
+import traceback
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -61,15 +63,28 @@ class Bench:
         self.rows: list[dict[str, Any]] = []
         self.costs: list[dict[str, Any]] = []
         self.growth: list[dict[str, Any]] = []
+        self.failed: list[str] = []
 
     def wants(self, name: str) -> bool:
         return self.only in name
 
-    def ours(self, call: Callable[[], Any]) -> tuple[Any, Timing]:
-        """The result of `call()`, whose inputs should be on the device already, and its times."""
+    @contextlib.contextmanager
+    def attempt(self, name: str) -> Iterator[None]:
+        """Notes that a group or a row failed, and goes on: the others are still worth having."""
+        try:
+            yield
+        except Exception:
+            traceback.print_exc()
+            self.failed.append(name)
+
+    def ours(self, call: Callable[[], Any], rtol: float = 1e-6) -> tuple[Any, Timing]:
+        """The result of `call()`, whose inputs should be on the device already, and its times.
+
+        Two runs may differ by `rtol`.
+        """
         result, device, wall = self.replayed(call)
         plain = self.plain(call, self.device.synchronize)
-        compare(_sampled(call()), _sampled(result), rtol=1e-6)  # the caller checks the replay's result
+        compare(_sampled(call()), _sampled(result), rtol)  # the caller checks the replay's result
         return result, Timing(device, wall, plain)
 
     def replayed(self, call: Callable[[], Any]) -> tuple[Any, float, float]:

@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
+from benchmarks.__main__ import GROUPS
 from vkkit.views.style import BLUE, RED, figure
 
 ROOT = Path(__file__).parents[1]
@@ -38,6 +39,8 @@ def _ratio(ratio: float, aim: float | None) -> str:
 
 
 def _group(rows: list[dict[str, Any]]) -> str:
+    if not rows:
+        return _table(["Not measured yet"], [])
     header = ["Work", "Device, ms", "Replay, ms", "Plain, ms", "Peer", "Peer, ms", "Replayed (aim)", "Plain (aim)"]
     lines = []
     for row in rows:
@@ -61,7 +64,7 @@ def _headline(rows: list[dict[str, Any]]) -> str:
 def tables(results: dict[str, Any]) -> dict[str, str]:
     """Markdown by name: a table for each group, one of the costs, one of growth, and the README's."""
     rows = results["rows"]
-    made = {group: _group([row for row in rows if row["group"] == group]) for group in {row["group"] for row in rows}}
+    made = {group: _group([row for row in rows if row["group"] == group]) for group in GROUPS}
     costs = [
         [one["name"], f"{_figure(one['value'])} {one['unit']}", f"{one['most'] or ''}"] for one in results["costs"]
     ]

@@ -44,6 +44,21 @@ def test_the_published_figures_are_the_stored_ones():
         assert report.page(text, results) == text
 
 
+def test_one_row_can_join_the_stored_figures():
+    from benchmarks import report
+    from benchmarks.__main__ import updated
+
+    stored = json.loads((ROOT / "data/benchmarks/h100.json").read_text("utf-8"))
+    stored["rows"] = first, second, third = stored["rows"][:3]
+    rows = [second | {"name": "new", "group": "axes"}, first | {"ms": 123.0}]
+    fresh = {"date": "later", "failed": [third["name"]], "rows": rows, "costs": [], "growth": []}
+    results = updated(stored, fresh)
+    assert results["rows"] == [rows[1], {"date": stored["date"]} | second, rows[0]]
+    assert len(results["growth"]) == len(stored["growth"])
+    assert report.tables(stored)["axes"].startswith("| Not measured yet |")
+    assert "| new |" in report.tables(results)["axes"]
+
+
 def self_check(**environment):
     command = [sys.executable, "-m", "vkkit"]
     return subprocess.run(command, env=os.environ | environment, capture_output=True, text=True, timeout=300)
