@@ -48,6 +48,19 @@ def test_float_sums_without_float_atomics(rng, dtype):
             checked(vkkit.scatter, values, indices, 2000)
 
 
+def test_wide_values_without_wide_atomics(rng):
+    with profiled("apple-m1"):
+        for n, row in (0, ()), (700, ()), (700, (1, 1)):
+            for indices in patterns(rng, n, 200):
+                checked(vkkit.scatter, rng.integers(-(2**63), 2**63, (n, *row)), indices, 200)
+        indices, rows = with_device_length(np.int32([[2, -1], [3, 0]])), with_device_length(np.zeros(3))
+        with pytest.raises(IndexError, match="was left out"), vkkit.record():
+            sums = vkkit.scatter(2**40, indices, rows.count)
+        assert sums.numpy().tolist() == [2**40, 0, 2**41]
+        with pytest.raises(vkkit.UnsupportedError, match=r"shaderFloat64.*np\.float32"):
+            vkkit.scatter([1.0], [0], 1)
+
+
 def test_the_check_sees_one_lost_value(rng):
     values, indices = rng.uniform(1, 2, 3000).astype(np.float32), rng.integers(0, 10, 3000)
     expected, short = (vkkit.scatter.reference(values[first:], indices[first:], 10) for first in (0, 1))

@@ -19,6 +19,7 @@ from vkkit.kit import (
     bits_of,
     ceil_div,
     compare,
+    empty,
     fault_flag,
     glsl_kind,
     host_array,
@@ -29,22 +30,25 @@ from vkkit.kit import (
     same_length,
     shader,
     stage,
+    view_of,
     zeros,
 )
+from vkkit.stages.arrays.take import take
+from vkkit.stages.scans.monoids import result_type
+from vkkit.stages.scans.scan import reduce, scan
+from vkkit.stages.sorts.sort import argsort
+
+Shape = tuple[int, ...]
 
 _UFUNCS: dict[str, np.ufunc] = {"sum": np.add, "min": np.minimum, "max": np.maximum}
 _MOST_COPIES = 64  # of a cell in a workgroup's table; one thread has to add them up
 _GOLDEN = 0x9E3779B1  # 2^32 over the golden ratio: its multiples spread cells at any stride evenly over a table
 
 
-def _result_type(source: np.dtype) -> np.dtype:
-    return np.dtype(f"{source.kind.replace('b', 'u')}{max(source.itemsize, 4)}")
-
-
 def scatter_reference(values: Any, indices: Any, length: Any, op: str = "sum") -> np.ndarray:
     """Floats are summed in float64."""
     values, indices = np.asarray(values), np.asarray(indices).astype(np.int64)
-    dtype = _result_type(values.dtype)
+    dtype = result_type(values.dtype, None)
     low, high = (-np.inf, np.inf) if dtype.kind == "f" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
     shape = (int(length), *values.shape[indices.ndim :])
     result = np.full(shape, {"sum": 0, "min": high, "max": low}[op], np.float64 if dtype.kind == "f" else dtype)
@@ -57,7 +61,7 @@ def tolerance(values: np.ndarray, indices: Any, length: Any) -> Any:
     """How far off each sum may be. Floats round once for each term, up to a limit, and subnormal terms may be lost."""
     if values.dtype.kind != "f":
         return 0
-    limits = np.finfo(_result_type(values.dtype))
+    limits = np.finfo(result_type(values.dtype, None))
     with np.errstate(invalid="ignore"):
         sizes = np.nan_to_num(np.abs(values, dtype=np.float64), posinf=0)
     terms, magnitudes = (scatter_reference(one, indices, length) for one in (np.ones_like(sizes), sizes))
@@ -101,7 +105,9 @@ def _prepare(arguments: dict[str, Any]) -> None:
 
 
 def _facts(arguments: Mapping[str, Any]) -> dict[str, int]:
-    return {"value_bytes": arguments["values"].dtype.itemsize}
+    values = arguments["values"]
+    has_wide_atomics = values.device.features >= {"shaderBufferInt64Atomics", "shaderSharedInt64Atomics"}
+    return {"value_bytes": values.dtype.itemsize, "has_wide_atomics": has_wide_atomics}
 
 
 def _paired(values: Array, indices: Array) -> tuple[Array, Array]:
@@ -121,45 +127,75 @@ def _paired(values: Array, indices: Array) -> tuple[Array, Array]:
     return values, indices
 
 
-def _by_atomics(values: Array, indices: Array, result: Array, op: str, arguments: Config, config: Config) -> None:
+def _index_arguments(indices: Array, shape: Shape, row_count: Array | None) -> tuple[dict[str, Any], Config]:
+    """The push constants and the macros with which a shader turns indices into rows."""
+    arguments = {
+        "indices": bits_of(indices),
+        "fault": fault_flag(OutOfRangeError, "scatter: an index on the device was out of range. It was left out."),
+        **length_of(indices),
+        "indices_per_row": math.prod(indices.full_shape[1:]),
+        "row_count": row_count,
+        "row_capacity": shape[0],
+    }
+    return arguments, {"INDEX_KIND": glsl_kind(indices.dtype), "INDEX_BITS": 8 * indices.dtype.itemsize}
+
+
+def _by_atomics(values: Array, indices: Array, shape: Shape, row_count: Array | None, op: str, config: Config) -> Array:
     require_whole_subgroups(config)
-    slots, cells, width = config["slots"], math.prod(result.full_shape), arguments["width"]
-    if config["items"] % 4 or config["items"] > 32 or slots < 2 or slots & slots - 1 or config["rounds"] > 1024:
+    slots, cells, width = config["slots"], math.prod(shape), math.prod(shape[1:])
+    if config["items"] % 4 or config["items"] > 32 or config["rounds"] > 1024 or slots < 2 or slots & slots - 1:
         raise UnsupportedError(
             "scatter: config 'items' is a multiple of 4 up to 32, 'rounds' at most 1,024, and 'slots' a power of 2."
         )
-    device, bits = result.device, 8 * result.dtype.itemsize
+    result = zeros(shape, dtype := result_type(values.dtype, None))
+    device, bits = result.device, 8 * dtype.itemsize
     # Lanes merge with those a power of 2 away, so that is how far apart a column's are.
     columns = width if width >= device.subgroup_size else 1 << (width - 1).bit_length()
+    tasks = ceil_div(math.prod(indices.full_shape), config["items"]) * columns if width else 0
     copies = min(max(slots >> (cells - 1).bit_length(), 1), _MOST_COPIES)
-    tasks = ceil_div(math.prod(indices.full_shape), config["items"]) * columns
-    number = {"OP": op.upper(), "KEY_KIND": glsl_kind(result.dtype), "KEY_BITS": bits}
-    adds_floats = op == "sum" and result.dtype.kind == "f" and f"shaderBufferFloat{bits}AtomicAdd" in device.features
+    arguments, macros = _index_arguments(indices, shape, row_count)
+    number = {"OP": op.upper(), "KEY_KIND": glsl_kind(dtype), "KEY_BITS": bits}
+    adds_floats = op == "sum" and dtype.kind == "f" and f"shaderBufferFloat{bits}AtomicAdd" in device.features
+    macros |= number | {"VALUE_BITS": 8 * values.dtype.itemsize, "FLOAT_ATOMICS": adds_floats}
     shader("scatter/accumulate")(
         arguments,
         values=bits_of(values),
         result=bits_of(result),
+        width=width,
         columns=columns,
         rounds=config["rounds"],
         copies=copies,
         spread=copies * 2**32 // slots % 2**32 if cells <= slots else _GOLDEN,
         one_value=not values.ndim,
         threads=ceil_div(tasks, config["rounds"]),
-        config=pick(config, "local_size", "items", "slots")
-        | number
-        | _index_macros(indices)
-        | {"VALUE_BITS": 8 * values.dtype.itemsize, "FLOAT_ATOMICS": adds_floats},
+        config=pick(config, "local_size", "items", "slots") | macros,
     )
-    if op == "min" or (op == "max" and result.dtype.kind != "u"):
+    if op == "min" or (op == "max" and dtype.kind != "u"):  # the rank of an unsigned maximum is the number itself
         shader("scatter/finish")(result=bits_of(result), cells=cells, threads=cells, config=number)
+    return result
 
 
-def _index_macros(indices: Array) -> Config:
-    return {"INDEX_KIND": glsl_kind(indices.dtype), "INDEX_BITS": 8 * indices.dtype.itemsize}
+def _by_sorting(values: Array, indices: Array, shape: Shape, row_count: Array | None, op: str) -> Array:
+    """Sorted by row, the values are segments to reduce. A spare row at the end takes those with a bad index."""
+    n, spare = math.prod(indices.full_shape), shape[0]
+    rows, live = empty(n, np.uint32), empty((), np.uint32)
+    arguments, macros = _index_arguments(indices, shape, row_count)
+    shader("scatter/rows")(arguments, rows=rows, live=live, threads=max(n, 1), config=macros)
+    rows = rows.with_count(live)
+    if values.ndim:
+        order = argsort(rows, bits=(0, max(spare.bit_length(), 1)))
+        ordered = take(values.with_count(None).reshape(n, *shape[1:]), order)
+    else:
+        ordered = take(values.reshape(1), zeros(n, np.uint32).with_count(live))
+    offsets = scan(scatter(1, rows, spare + 2, config={"variant": "atomics"}), exclusive=True)
+    return view_of(reduce(ordered, op, segments=offsets), shape)
 
 
 @stage(
-    variants={"atomics": {"local_size": [128, 256, 512, 1024], "items": [4, 8, 16], "rounds": [1, 4, 16]}},
+    variants={
+        "atomics": {"local_size": [128, 256, 512, 1024], "items": [4, 8, 16], "rounds": [1, 4, 16]},
+        "sorted": {"reduce.local_size": [64, 128, 256]},
+    },
     default={"slots": 1024},
     reference=scatter_reference,
     check=_check,
@@ -181,21 +217,11 @@ def scatter(values: Array, indices: Array, length: int | Array, op: str = "sum",
     if not isinstance(op, str) or op not in _UFUNCS:
         raise ValueError(f"scatter: op is 'sum', 'min' or 'max'; got {op!r}.")
     values, indices = _paired(values, indices)
-    rows, row_count = _most_rows(length), length if isinstance(length, Array) else None
-    row_shape, dtype = values.full_shape[indices.ndim :], _result_type(values.dtype)
-    if op == "sum" and dtype == np.float64 and "shaderFloat64" not in values.device.features:
+    shape = _most_rows(length), *values.full_shape[indices.ndim :]
+    row_count = length if isinstance(length, Array) else None
+    if op == "sum" and values.dtype == np.float64 and "shaderFloat64" not in values.device.features:
         advice = "Convert it first, with np.asarray(x, np.float32)"
         raise UnsupportedError(f"A sum of float64 needs shaderFloat64, which {values.device.name} lacks. {advice}.")
-    result = zeros((rows, *row_shape), dtype)
-    arguments = {
-        "indices": bits_of(indices),
-        "fault": fault_flag(OutOfRangeError, "scatter: an index on the device was out of range. It was left out."),
-        **length_of(indices),
-        "indices_per_row": math.prod(indices.full_shape[1:]),
-        "row_count": row_count,
-        "row_capacity": rows,
-        "width": math.prod(row_shape),
-    }
-    if arguments["width"]:
-        _by_atomics(values, indices, result, op, arguments, config)
-    return result.with_count(row_count)
+    if config["variant"] == "sorted":
+        return _by_sorting(values, indices, shape, row_count, op).with_count(row_count)
+    return _by_atomics(values, indices, shape, row_count, op, config).with_count(row_count)
