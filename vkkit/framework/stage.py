@@ -5,6 +5,9 @@ import dataclasses
 import functools
 import inspect
 import math
+import pickle
+import pkgutil
+import sys
 from collections.abc import Callable, Mapping, Sequence
 from inspect import BoundArguments
 from pathlib import Path
@@ -12,19 +15,23 @@ from typing import Any, Generic, TypeVar
 
 import numpy as np
 
+from vkkit.errors import OutOfMemoryError, UnsupportedError
 from vkkit.framework import checking, trees, tuned
 from vkkit.framework import rules as rule_files
 from vkkit.framework.inputs import Prepare, uploads
 from vkkit.framework.plans import UNPLANNED, Plans
 from vkkit.framework.space import Config, Grid, Space
 from vkkit.runtime.array import Array
+from vkkit.runtime.caches import remember
 from vkkit.runtime.execute import context, selection, stream
+from vkkit.runtime.execute.program import written_by
 from vkkit.runtime.operators import received
 from vkkit.runtime.vulkan.device import Device
 
 Result = TypeVar("Result")
 Prefer = Callable[[Device, Mapping[str, Any]], Config | list[Config]]
 Facts = Callable[[Mapping[str, Any]], Mapping[str, int]]
+_MAX_FITS = 1024  # kinds of call, for each stage
 
 
 @dataclasses.dataclass
@@ -49,6 +56,7 @@ class Stage(Generic[Result]):
     _facts: Facts | None
     _aliases: Sequence[str]
     _planned: bool
+    metrics: Mapping[str, Callable[..., float]]
 
     def __post_init__(self) -> None:
         function = self.function
@@ -62,6 +70,7 @@ class Stage(Generic[Result]):
         self.space = next(iter(self.search.grids.values()))
         self.variants = {name: grid for name, grid in self.search.grids.items() if name is not None}
         self._plans = Plans(self._bind_and_issue)
+        self._fits: dict[Any, bool] = {}  # by kind of call: whether its applied config could run it
         parameters = dict(inspect.signature(function).parameters)
         if parameters.pop("config", None) is None:
             raise TypeError(f"A stage takes its config by keyword: def {self.name}(..., *, config).")
@@ -73,6 +82,20 @@ class Stage(Generic[Result]):
     def __repr__(self) -> str:
         variants = f", variants {', '.join(self.variants)}" if self.variants else ""
         return f"<Stage {self.name}({', '.join(self._signature.parameters)}){variants}>"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        from vkkit.framework import pickling  # slow to import, and seldom needed
+
+        return pickle.loads, (pickling.dumps(self),)
+
+    def _reduce_by_value(self) -> tuple[Any, ...]:
+        """For `pickling`. One of vkkit's own goes by its name."""
+        if self._built_in and getattr(sys.modules[self.__module__], self.name, None) is self:
+            return pkgutil.resolve_name, (f"{self.__module__}:{self.name}",)
+        return object.__new__, (type(self),), vars(self) | {"_plans": None, "_fits": {}}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, _plans=Plans(self._bind_and_issue))
 
     def __call__(self, *args: Any, config: Mapping[str, Any] | None = None, **kwargs: Any) -> Result:
         now = context.current()
@@ -139,7 +162,7 @@ class Stage(Generic[Result]):
         if self._prefer:
             preferred = self._prefer(self.device(call), call.arguments)
             defaults += preferred if isinstance(preferred, list) else [preferred]
-        if applied := self.applied(call):
+        if (applied := self.applied(call)) and self._fits.get(_kind_of(call, applied, given), True):
             defaults.append(applied)
         return self.search.resolve(defaults, [config for config in given if config])
 
@@ -159,6 +182,28 @@ class Stage(Generic[Result]):
         return self._issue(self.bind(*args, **kwargs), config, inherited)
 
     def _issue(self, call: BoundArguments, config: Mapping[str, Any] | None, inherited: Config | None) -> Result:
+        """An applied config was tuned on one shape. Where it cannot run another, the shipped default takes over."""
+        if not (applied := self.applied(call)) or (kind := _kind_of(call, applied, (config, inherited))) in self._fits:
+            return self._call(call, config, inherited)
+        outer = context.current().collector
+        trial = outer or context.Collector(readbacks=True)  # so that nothing of a call that is refused has run
+        first, made = len(trial.commands), len(trial.made)
+        try:
+            with context.Block(collector=trial):
+                result = self._call(call, config, inherited)
+        except (UnsupportedError, OutOfMemoryError):
+            remember(self._fits, kind, False, _MAX_FITS)
+            if written_by(trial.commands[first : trial.started]) - {*trial.made[made:]}:
+                raise  # a read-back made it run, and it has changed an argument
+            del trial.commands[max(first, trial.started) :], trial.made[made:]
+        else:
+            remember(self._fits, kind, True, _MAX_FITS)
+            if not outer:
+                stream.flush(trial)
+            return result
+        return self._call(call, config, inherited)
+
+    def _call(self, call: BoundArguments, config: Mapping[str, Any] | None, inherited: Config | None) -> Result:
         now, arrays = context.current(), trees.leaves(call.arguments, trees.ON_DEVICE)
         whole = self.resolve(call, config, inherited)
         own = {key: value for key, value in whole.items() if "." not in key}
@@ -200,6 +245,14 @@ class Stage(Generic[Result]):
 _dtype_name = functools.cache(str)  # NumPy takes microseconds to name a type
 
 
+def _kind_of(call: BoundArguments, applied: Config, given: Sequence[Any]) -> tuple[Any, ...]:
+    """What decides whether a config can run a call: the shapes, the host's numbers, and the other layers."""
+    leaves = trees.leaves(call.arguments)
+    shapes = [one.full_shape if isinstance(one, Array) else one.shape for one in leaves if isinstance(one, trees.ARRAYS)]
+    numbers = [one for one in leaves if isinstance(one, int | float | str | np.number)]
+    return repr([applied, *filter(None, given)]), _device_of(leaves), *shapes, *numbers
+
+
 def _device_of(leaves: list[Any]) -> Device:
     return selection.device_of([one.device for one in leaves if isinstance(one, trees.ON_DEVICE)])
 
@@ -224,6 +277,8 @@ def stage(
     aliases: Sequence[str] = (),
     planned: bool = False,
     family: str | None = None,
+    flops: Callable[..., float] | None = None,
+    metrics: Mapping[str, Callable[..., float]] | None = None,
 ) -> Callable[[Callable[..., Result]], Stage[Result]]:
     """Makes `def mine(x, *, config)` a stage, which can be checked, tuned, traced and recorded.
 
@@ -240,7 +295,14 @@ def stage(
     planned: promises that the work depends only on the arguments' shapes, types and host values, and on the config.
         The function then runs once for each kind of call, and later calls issue the same commands.
     family: short for `rules=family, aliases=[family]`.
+    flops: counts a call's floating-point operations, from the arguments that the reference gets. Sweeps then have
+        the metric "FLOP/s", and a roofline.
+    metrics: other rates by name, each counted in that way: `{"keys/s": lambda keys: keys.size}`.
     """
+    counts = ({} if flops is None else {"FLOP/s": flops}) | dict(metrics or {})
+    for name, count in counts.items():
+        if not isinstance(name, str) or not callable(count):
+            raise TypeError(f"The metric {name!r} needs a name, and a function of the stage's arguments; got {count!r}.")
 
     def compare(result: Any, expected: Any) -> None:
         checking.compare(result, expected, rtol, atol)
@@ -249,8 +311,7 @@ def stage(
         search = Space(function.__name__, space or {}, variants or {}, default or {})
         judge = check or (compare if reference else None)
         names = [*aliases, family] if family else aliases
-        return Stage(
-            function, search, reference, judge, prepare or uploads(), prefer, rules or family, facts, names, planned
-        )
+        taking, shipped = prepare or uploads(), rules or family
+        return Stage(function, search, reference, judge, taking, prefer, shipped, facts, names, planned, counts)
 
     return decorate

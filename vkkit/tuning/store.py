@@ -2,14 +2,23 @@
 
 import json
 import os
+import re
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
 FORMAT = 1
 Record = dict[str, Any]
 _OPENING = '{"type":"sweep"'
+_BEFORE_A_SWEEP = re.compile(r'\ufeff?(?=\{"type":"sweep","format")')
+
+
+def _lines(file: Iterable[str]) -> Iterator[tuple[int, str]]:
+    """`cat` puts a sweep on the unfinished last line of the file before, so a sweep starts a line wherever it is."""
+    for number, text in enumerate(file, 1):
+        for part in _BEFORE_A_SWEEP.split(text):
+            yield number, part.removeprefix("\ufeff").strip()  # files that were joined have a byte-order mark each
 
 
 def read(path: Path) -> list[tuple[int, Record]]:
@@ -17,8 +26,7 @@ def read(path: Path) -> list[tuple[int, Record]]:
     records: list[tuple[int, Record]] = []
     broken = 0  # the number of the line before, if it did not parse
     with path.open(encoding="utf-8", errors="replace") as file:
-        for number, text in enumerate(file, 1):
-            line = text.removeprefix("\ufeff").strip()  # files that were joined have a byte-order mark each
+        for number, line in _lines(file):
             try:
                 record = json.loads(line)
             except (ValueError, RecursionError):

@@ -43,6 +43,10 @@ class Sweep:
         self.configs = self.grid  # with a request, all of them, however many
         self._numbered: dict[int, Result] = {}
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A pickle holds what a file would: not the stage or its input."""
+        return _from_records, (list(self.records),)
+
     def add(self, record: store.Record) -> bool:
         """False if some of its samples belong to no result, as in a file that has lost a line."""
         self.records.append(record)
@@ -190,6 +194,13 @@ class Sweep:
         if file.exists():
             store.read(file)  # refuses a file of any other kind
         store.append(file, self.records)
+
+
+def _from_records(records: list[store.Record]) -> Sweep:
+    sweep = Sweep(records[0])
+    for record in records[1:]:
+        sweep.add(record)
+    return sweep
 
 
 def _seconds(value: Any) -> float:
