@@ -52,8 +52,10 @@ from .stages.sorts.top_k import top_k as top_k
 from .stages.sorts.unique import unique as unique
 from .stages.splats.render_splats import render_splats as render_splats
 from .tuning.check import check as check
+from .tuning.cluster import tune_on as tune_on
 from .tuning.defaults import reset_tuned as reset_tuned
 from .tuning.defaults import tuned as tuned
+from .tuning.environment import environment as environment
 from .tuning.measure import compare as compare
 from .tuning.measure import measure as measure
 from .tuning.sweep import load_sweep as load_sweep

@@ -10,11 +10,12 @@ _HOMES = {
     "magic": ["load_ipython_extension"],
     "scenes.inspector": ["MeshInspector"],
     "trace": ["TraceExplorer", "timeline"],
-    "tuning.comparison": ["portability", "scaling"],
+    "tuning.comparison": ["portability", "scaling", "winners"],
     "tuning.difference": ["difference"],
     "tuning.explorer": ["Explorer"],
     "tuning.heatmap": ["Cells", "heatmap"],
     "tuning.progress": ["NotebookBar"],
+    "tuning.roofline": ["roofline"],
     "tuning.tables": ["report_html", "sweep_html"],
 }
 

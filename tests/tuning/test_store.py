@@ -1,5 +1,6 @@
 """Resuming from a file, and never being answered from a stale one."""
 
+import dataclasses
 import json
 import os
 import subprocess
@@ -123,62 +124,70 @@ def test_a_changed_include_is_measured_anew_and_the_old_results_stay(path, tmp_p
 
 CELL = """
 import numpy as np, vkkit
-LIMIT, settings, calls = 1000, {"factor": 2}, []
-table = vkkit.array(np.uint32([1, 2]))
+settings, table = {"factor": 2}, vkkit.array(np.uint32([1, 2]))
 
-def size_of(x):
-    return min(x.size, LIMIT)
+def part(start):
+    return vkkit.Array(same.storage, (1,), same.dtype, start=start)
 
-class Helper:
-    def output(self, x):
-        return vkkit.zeros(x.shape, x.dtype)
+same = vkkit.array(np.uint32([5, 5]))
 
-def make(spare):
-    count = 0
-    @vkkit.stage(check=lambda result, expected: len(result) > 0)
-    def mine(x, note=0, *, config):
-        nonlocal count
-        count += 1
-        calls.append(count)
-        y = Helper().output(x)
-        table.copy()
-        kernel(src=x.view("u4"), dst=y.view("u4"), n=size_of(x), factor=settings["factor"], threads=x.size + spare)
-        return y
-    return mine
-
-mine = make(0)
+@vkkit.stage(check=lambda result, expected: len(result) > 0)
+def mine(x, note=0, *, config):
+    y = vkkit.zeros(x.shape, x.dtype)
+    table.copy()
+    kernel(src=x.view("u4"), dst=y.view("u4"), n=x.size, factor=settings["factor"], threads=x.size)
+    return y
 """
 
 
 def run_cell(path, text=CELL, x=X, **arguments):
     namespace = {"kernel": vkkit.kernel(DOUBLE)}
-    exec(compile(text, f"/cells/{abs(hash(text))}.py", "exec"), namespace)
-    sweeps = [vkkit.tune(namespace["mine"], x, store=path, samples=1, **arguments) for _ in range(2)]
-    assert sweeps[0].results[0].status == "ok"
-    assert contents(sweeps[0]) == contents(sweeps[1]), "its own counters are not part of its code"
-    return contents(sweeps[0])
+    exec(text, namespace)
+    assert vkkit.tune(namespace["mine"], x, store=path, samples=1, **arguments).results[0].status == "ok"
 
 
-@pytest.mark.parametrize(
-    ("old", "new"),
-    [
-        ("return y", "return y.reshape(-1)"),
-        ("min(x.size, LIMIT)", "min(LIMIT, x.size)"),
-        ("1000,", "2000,"),
-        ("zeros(x.shape", "zeros(x.full_shape"),
-        ("make(0)", "make(1)"),
-        ('"factor": 2', '"factor": 3'),
-        ("[1, 2]", "[1, 3]"),
-        ("> 0", "> 1"),
-    ],
-)
-def test_changed_code_is_measured_anew(path, timed, old, new):
+def test_times_are_kept_exactly_while_the_work_is_the_same(path, timed):
     run_cell(path)
-    timed.clear()
-    run_cell(path, "# a comment, and other line numbers\n" + CELL)
+    for old, new, same in [
+        ("return y", "return y.reshape(-1)", True),
+        ("> 0", "> 1", True),
+        ('"factor": 2', '"factor": 3', False),
+        ("[1, 2]", "[1, 3]", False),
+        ("table.copy()", "part(0).copy()", False),
+        ("table.copy()", "part(4).copy()", False),
+        ("threads=x.size", "threads=x.size + 64", False),
+    ]:
+        timed.clear()
+        run_cell(path, CELL.replace(old, new))
+        assert (not timed) == same, new
+
+
+def test_a_resumed_sweep_obeys_a_check_however_it_was_changed(path, timed):
+    @dataclasses.dataclass(slots=True)
+    class Within:
+        error: int
+
+        def __call__(self, got, expected):
+            return np.all(got - expected <= self.error)
+
+    check = Within(1)
+    stage, outcomes = doubler(check=check), []
+    for check.error in 1, 0, 1:
+        timed.clear()
+        (result,) = vkkit.tune(stage, X, space={"FAULT": [OFF_BY_ONE]}, store=path, samples=1).results
+        assert contents(vkkit.load_sweep(path)) == {str(result.config): (result.status, result.reason, result.times)}
+        outcomes.append((result.status, result.times))
+    assert outcomes == [("ok", outcomes[0][1]), ("wrong", []), ("ok", outcomes[0][1])]
     assert not timed
-    run_cell(path, CELL.replace(old, new))
-    assert timed
+
+
+def test_a_function_among_the_arguments_goes_by_the_work_that_it_makes(path, timed):
+    mine = vkkit.stage(check=lambda result, expected: True)(lambda x, function, *, config: function(x))
+    double = doubler()
+    for function, same in (lambda x: double(x), False), (lambda y: double(y), True), (lambda x: x.copy(), False):
+        timed.clear()
+        vkkit.tune(mine, X, function, store=path, samples=1)
+        assert (not timed) == same
 
 
 def doubled_in_place(y, kernel):
@@ -212,20 +221,20 @@ def test_a_file_that_is_moved_away_in_mid_sweep_is_begun_again(path, monkeypatch
     assert contents(vkkit.load_sweep(path)) == contents(sweep)
 
 
-@pytest.mark.parametrize(
-    "change", [{"x": X[:-1]}, {"x": X.reshape(2, -1)}, {"x": X.view("i4")}, {"x": X[::-1]}, {"note": 1}, {"note": 0.0}]
-)
-def test_a_changed_input_is_measured_anew(path, timed, change):
+def test_a_changed_input_is_measured_anew(path, timed):
+    run_cell(path)
+    for change in [*({"x": x} for x in (X[:-1], X.reshape(2, -1), X.view("i4"), X[::-1])), {"note": 1}, {"note": 0.0}]:
+        timed.clear()
+        run_cell(path, **change)
+        assert timed
+
+
+def test_a_changed_driver_is_measured_anew(path, device, monkeypatch, timed):
     run_cell(path)
     timed.clear()
-    run_cell(path, **change)
-    assert timed
-
-
-def test_a_changed_driver_or_tolerance_is_measured_anew(path, device, monkeypatch):
-    identities = {vkkit.tune(doubler(rtol=rtol), X, store=path, samples=1).identity for rtol in (0.1, 0.1, 0.2)}
     monkeypatch.setattr(device, "driver", "newer")
-    assert len(identities | {vkkit.tune(doubler(rtol=0.1), X, store=path, samples=1).identity}) == 3
+    run_cell(path)
+    assert timed
 
 
 @pytest.mark.parametrize("text", ["my notes\n", '{"a": 1}\n', "[1]\n", json.dumps({"type": "sweep", "format": 2})])

@@ -25,6 +25,9 @@ FORMAT_1 = Path(__file__).with_name("format-1.jsonl")
         lambda data: b'{"type":"swe\n' + data,
         lambda data: data + b'{"type":"a later kind of record","run":"a1"}\n',
         lambda data: data + data,
+        lambda data: data.replace(b'"a1"', b'"b2"').replace(b"blur", b"killed")[:-20] + data,
+        lambda data: data[:30] + b"\xef\xbb\xbf" + data,
+        lambda data: data + data.replace(b'"a1"', b'"b2"').rstrip() + bytes(9) + data,
         lambda data: b"\xef\xbb\xbf" + data.replace(b'"a1"', b'"b2"').replace(b"blur", b"") + b"\xef\xbb\xbf" + data,
     ],
 )
@@ -70,6 +73,12 @@ def test_a_broken_line_costs_only_what_it_held(tmp_path, line):
     with pytest.warns(UserWarning, match="left out"):
         whole = vkkit.load_sweep(path, -1 if line < 6 else 0)
     assert [result.times for result in whole.results] == [[0.004, 0.002, 0.003], [0.001, 0.0012], []]
+
+
+def test_files_joined_with_no_line_end_between_them_lose_nothing(tmp_path):
+    path = tmp_path / "joined.jsonl"
+    path.write_text(FORMAT_1.read_text().rstrip() + FORMAT_1.read_text().replace('"a1"', '"b2"'))
+    assert vkkit.load_sweep(path, 0).table()[:2] == vkkit.load_sweep(path, 1).table()[:2]
 
 
 def test_empty_and_missing_files(tmp_path):

@@ -1,4 +1,5 @@
 import gc
+import threading
 import types
 
 import numpy as np
@@ -7,8 +8,10 @@ from tuning.toys import DOUBLE, OFF_BY_ONE, UNCOMPILED, UNWRITTEN, X, doubler
 
 import vkkit
 from vkkit.runtime.execute.program import Program
-from vkkit.tuning import tune as tuner
+from vkkit.runtime.vulkan.pipeline import Pipeline
+from vkkit.tuning import rig, timing
 from vkkit.tuning.grid import configs_of
+from vkkit.tuning.workload import Candidate
 
 INCREMENT = """
 #include "lib/core.glsl"
@@ -79,8 +82,8 @@ def test_leaders_are_timed_again(monkeypatch):
     def timer(candidate):
         return types.SimpleNamespace(sample=script[candidate.result.config["local_size"]].__next__)
 
-    monkeypatch.setattr(tuner.Candidate, "timer", timer)
-    monkeypatch.setattr(tuner.timing, "_RETRIES", 0)
+    monkeypatch.setattr(Candidate, "timer", timer)
+    monkeypatch.setattr(timing, "_RETRIES", 0)
     sweep = vkkit.tune(doubler(), X, space={"local_size": list(script)}, samples=3)
     assert [len(result.times) for result in sweep.results] == [12, 12, 12, 3]
     assert [result.config["local_size"] for result in sweep.ties] == [32, 64]
@@ -174,7 +177,7 @@ def test_memory_is_bounded_and_given_back(device, unguarded, monkeypatch):
     vkkit.measure(copy, x)
     gc.collect()
     before = device.memory().used
-    monkeypatch.setattr(tuner, "MAX_BYTES", {"other": 4 * x.nbytes})
+    monkeypatch.setattr(rig, "MAX_BYTES", {"other": 4 * x.nbytes})
     monkeypatch.setattr(Program, "run", lambda self: peaks.append(device.pool.usage()[0]) or run(self))
     sweep = vkkit.tune(copy, x, samples=1)
     assert len(sweep.ranking) == 40
@@ -234,6 +237,10 @@ def test_the_progress_bar(capsys):
         ({"trials": 0}, ValueError, "more than 0"),
         ({"budget": "1 min"}, TypeError, "seconds"),
         ({"budget": float("nan")}, ValueError, "more than 0"),
+        ({"timeout": 0}, ValueError, "more than 0"),
+        ({"timeout": "5 s"}, TypeError, "seconds"),
+        ({"sizes": []}, ValueError, "at least one size"),
+        ({"sizes": [2000]}, ValueError, "2,000 rows or more"),
         ({"samples": 2.5}, TypeError, "whole number"),
         ({"bogus": 1}, TypeError, "bogus"),
     ],
@@ -268,3 +275,94 @@ def test_apply_list_and_undo():
         assert vkkit.reset_tuned(entry if which == "entry" else which) == [entry]
         copy(X)
         assert (used[-1], vkkit.tuned()) == ((1, 1), [])
+
+
+def test_an_applied_config_that_does_not_fit_gives_way_and_leaves_no_trace():
+    kernel, used = vkkit.kernel(INCREMENT), []
+
+    @vkkit.stage(space={"tile": [1, 8]}, reference=lambda x, read=False: x + 1)
+    def increment(x, read=False, *, config):
+        used.append(config["tile"])
+        kernel(x=x, n=x.size, threads=x.size)
+        if read:
+            x.numpy()
+        if x.size % config["tile"]:
+            raise vkkit.UnsupportedError("not whole tiles")
+        return x
+
+    vkkit.tune(increment, X, space={"tile": [8]}, samples=1).apply()
+    used.clear()
+    for n in 1000, 999, 999, 1000:
+        np.testing.assert_array_equal(increment(X[:n]), X[:n] + 1)
+    assert used == [8, 8, 1, 1, 8]
+    with vkkit.record():
+        recorded = increment(X[:998])
+    np.testing.assert_array_equal(recorded, X[:998] + 1)
+    assert vkkit.measure(increment, X[:997], samples=1).resolved == {"tile": 1}
+    with pytest.raises(vkkit.UnsupportedError):  # one that was asked for does not give way
+        increment(X[:999], config={"tile": 8})
+    with pytest.raises(vkkit.UnsupportedError):  # nor may a call that has changed its argument be made again
+        increment(X[:996], read=True)
+
+
+def test_an_applied_variant_gives_way_in_a_plan(device):
+    from vkkit.framework import tuned
+
+    a = np.ones((1, device.limits["maxImageDimension2D"] * 4 + 4), np.float32)
+    tuned.update({vkkit.matmul.problem(vkkit.matmul.bind(a, a.T)): {"variant": "block4x4"}})
+    left, right = vkkit.array(a), vkkit.array(a.T)
+    assert [vkkit.matmul(left, right).item() for _ in range(2)] == [a.size] * 2
+
+
+def test_configs_are_issued_in_order_but_compiled_and_checked_at_once(monkeypatch):
+    """Each barrier opens only if two threads are at it together. The first config goes alone."""
+    monkeypatch.setattr(rig, "CORES", 2)
+    compiling, checking, build = threading.Barrier(2), threading.Barrier(2), Pipeline.build
+    kernel, issued, met = vkkit.kernel(DOUBLE), [], []
+
+    def meet(barrier):
+        if len(issued) == 3 and threading.current_thread() is not threading.main_thread():
+            met.append(barrier.wait(30))
+
+    def building(pipeline):
+        if "handle" not in vars(pipeline) and pipeline.module.source is kernel._source:
+            meet(compiling)
+        return build(pipeline)
+
+    @vkkit.stage(space={"local_size": [8, 16, 24]}, check=lambda result, expected: meet(checking))
+    def double(x, *, config):
+        assert threading.current_thread() is threading.main_thread()
+        issued.append(config["local_size"])
+        y = x.empty_like()
+        kernel(src=x, dst=y, n=x.size, factor=2, threads=x.size, config=config)
+        return y
+
+    monkeypatch.setattr(Pipeline, "build", building)
+    assert len(vkkit.tune(double, X, samples=1).ranking) == 3
+    assert issued[:3] == [8, 16, 24]
+    assert sorted(met[:4]) == [0, 0, 1, 1]
+
+
+def test_configs_that_read_back_and_share_scratch_do_not_disturb_each_other(monkeypatch):
+    monkeypatch.setattr(rig, "CORES", 4)
+    kernel, scratch = vkkit.kernel(DOUBLE), vkkit.empty(len(X), np.uint32)
+
+    @vkkit.stage(space={"first": [1, 2, 3, 6]}, reference=lambda x: 6 * x)
+    def in_two_steps(x, *, config):
+        y = x.empty_like()
+        kernel(src=x, dst=scratch, n=x.size, factor=config["first"], threads=x.size)
+        if config["first"] > 2:
+            scratch.numpy()
+        kernel(src=scratch, dst=y, n=x.size, factor=6 // config["first"], threads=x.size)
+        return y
+
+    assert len(vkkit.tune(in_two_steps, X, samples=1).ranking) == 4
+
+
+def test_a_stages_own_timeout_and_sizes_still_reach_it():
+    @vkkit.stage(reference=lambda x, timeout, sizes: x)
+    def copy(x, timeout, sizes, *, config):
+        assert (timeout, sizes) == (0, (3,))
+        return x.copy()
+
+    assert vkkit.tune(copy, X, timeout=0, sizes=(3,), samples=1).ranking

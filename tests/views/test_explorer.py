@@ -1,10 +1,11 @@
+import os
 import threading
 
 import pytest
 from tuning.toys import X, doubler, made_up, product
 
 import vkkit
-from vkkit.tuning import tune
+from vkkit.tuning import rig, tuner
 from vkkit.views.literals import grid_text, parse_grids
 
 pytest.importorskip("anywidget")
@@ -102,7 +103,8 @@ def test_the_heatmap_fills_as_it_goes_and_stopping_keeps_it(monkeypatch):
             assert go_on.wait(60)
         return x.copy()
 
-    monkeypatch.setattr(tune, "MAX_CANDIDATES", 2)
+    monkeypatch.setattr(tuner, "MAX_CANDIDATES", 2)
+    monkeypatch.setattr(rig, "CORES", 1)
     explorer = vkkit.tune(copy, X).explore()
     explorer.grid.value = "k: 1, 2, 3, 4, 5, 6"
     explorer.start_button.click()
@@ -156,7 +158,8 @@ def test_the_editor_spells_out_the_sweep_and_no_more():
 def test_what_was_typed_stays_and_start_goes_on(monkeypatch):
     stop_at = []
     explorer = vkkit.tune(copier(lambda config: config in stop_at and explorer.stop()), X, samples=1).explore()
-    monkeypatch.setattr(tune, "MAX_CANDIDATES", 2)
+    monkeypatch.setattr(tuner, "MAX_CANDIDATES", 2)
+    monkeypatch.setattr(rig, "CORES", 1)
     explorer.grid.value = typed = "variant = p q\na = 5 6 7"
     stop_at.append({"variant": "q", "a": 5, "b": 1})
     explorer.start()
@@ -212,3 +215,19 @@ def test_the_menu_tells_sweeps_apart():
         "1. toy(uint32[1000]): 2 configs on Card; a 1, 2",
         "2. toy(uint32[1000]): 2 configs on Card; a 4, 8",
     ]
+
+
+def test_with_a_timeout_a_crash_is_only_a_failed_cell():
+    @vkkit.stage(space={"k": [1]}, reference=lambda x: x, flops=len)
+    def copy(x, *, config):
+        return os._exit(3) if config["k"] == 2 else x.copy()
+
+    explorer = vkkit.tune(copy, X, samples=1).explore()
+    explorer.grid.value, explorer.metric.value = "k: 1, 2", "FLOP/s"
+    for explorer.timeout.value in "soon", "60":
+        explorer.start()
+        explorer.wait()
+        assert ("number of seconds" in explorer.message.value) == (explorer.timeout.value == "soon")
+    assert [explorer.cells.status(column, 0) for column in range(2)] == ["ok", "failed"]
+    assert "exit status 3" in explorer.cells.at(1, 0)[0].reason
+    assert (explorer.metric.value, explorer.timeout.value) == ("FLOP/s", "60")

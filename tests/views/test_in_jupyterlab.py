@@ -20,6 +20,9 @@ mesh = vkkit.Mesh([[-1, -1, 0], [1, -1, 0], [-1, 1, 0], [1, 1, 0]], [[0, 1, 2], 
 table = [0] * 4, [10.0] * 4, [11.0, 12.0, 22.0, 9.0]
 x = np.arange(1000, dtype=np.uint32)
 
+import vkkit.tuning.rig
+vkkit.tuning.rig.CORES = 1  # so that Stop leaves the same cells on any machine
+
 def pause():
     while os.path.exists("paused"):
         time.sleep(0.02)

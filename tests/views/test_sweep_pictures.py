@@ -1,13 +1,16 @@
 """Heatmaps, comparisons and differences."""
 
 import io
+from functools import partial
 
+import matplotlib.figure
 import numpy as np
 import pytest
 from PIL import Image
 from tuning.toys import OFF_BY_ONE, UNWRITTEN, X, doubler, made_up, product
 
 import vkkit
+from vkkit.tuning.sweep import SizeSweep, Sweep
 from vkkit.views.style import png
 from vkkit.views.tuning.heatmap import Cells
 
@@ -161,3 +164,55 @@ def test_a_comparison_measures_from_each_sweeps_own_best():
 def test_a_map_with_no_timings_has_no_colour_bar(metric):
     assert len(made_up(product(a=[1, 2]), lambda config: "wrong").heatmap(metric=metric).axes) == 1
     assert len(SWEEP.heatmap(metric=metric).axes) == 2
+
+
+def with_flops(size, outcome):
+    sweep = made_up(product(a=[1, 2]), outcome)
+    header = sweep.records[0] | {"problem_size": size}
+    header["problem"] |= {"amounts": {"FLOP/s": 16.0 * size}}
+    header["device"] |= {"peak_flops": {"float32": 32e9}}
+    counted = Sweep(header)
+    for record in sweep.records[1:]:
+        counted.add(record)
+    return counted
+
+
+SERIES = SizeSweep([with_flops(1000, lambda c: 1e-6 * (1 + c["a"])), with_flops(8000, lambda c: 16e-6 / c["a"])])
+
+
+def test_the_roofline_bends_where_the_ceilings_meet():
+    axes = SERIES.roofline().axes[0]
+    stars, (roof,) = ([line for line in axes.lines if line.get_marker() == mark] for mark in ("*", "None"))
+    np.testing.assert_allclose([star.get_xydata()[0] for star in stars], [[2, 8], [16, 16]])
+    np.testing.assert_allclose(roof.get_xydata(), [[0.5, 4], [4, 32], [64, 32]])
+    assert axes.get_ylabel() == "GFLOP/s"
+    with pytest.raises(ValueError, match="flops="):
+        SERIES[1000].roofline(SWEEP)
+
+
+def test_which_config_wins_where():
+    axes = SERIES.figure().axes[0]
+    assert [label.get_text() for label in axes.get_yticklabels()] == ["a=1", "a=2"]
+    np.testing.assert_allclose(axes.images[0].get_array(), [[1, 2], [1.5, 1]])
+
+
+def test_rates_get_a_prefix_and_a_function_is_a_metric():
+    picture = SERIES[1000].heatmap(metric="FLOP/s")
+    assert (picture.axes[1].get_ylabel(), picture.axes[0].images[0].get_array()[0, 0]) == ("GFLOP/s", pytest.approx(8))
+    own = SERIES[1000].heatmap(metric=lambda result: result.config["a"] - 2)
+    assert own.axes[0].images[0].get_array().tolist() == [[-1, 0]]
+
+
+def test_pictures_go_on_a_users_axes_and_leave_the_rest_of_the_figure_alone():
+    picture = matplotlib.figure.Figure()
+    axes = picture.subplots(3, 3).ravel()
+    comparison, report = vkkit.compare({"a": doubler()}, X, samples=1), vkkit.check(doubler(), X, config={"FAULT": 1})
+    with vkkit.trace() as trace:
+        doubler()(X)
+    draws = [SWEEP.heatmap, partial(SWEEP.compare, SWEEP), SERIES.figure, SERIES.roofline, comparison.figure]
+    for draw, ax in zip([*draws, trace.timeline, report.figure], [*axes[:6], axes[6:8]], strict=True):
+        assert draw(ax=ax) is picture
+    assert [ax.has_data() for ax in axes] == [True] * 8 + [False]
+    assert (picture.legends, picture.get_suptitle()) == ([], "")
+    with pytest.raises(TypeError, match="2 axes"):
+        report.figure(ax=axes[8])

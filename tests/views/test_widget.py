@@ -122,7 +122,9 @@ def test_progress_in_a_notebook_is_no_widget_and_ends_empty(run, progress):
         assert shown == []
 
 
-def test_an_explorer_that_leaves_the_page_stops_its_sweep():
+def test_an_explorer_that_leaves_the_page_stops_its_sweep(monkeypatch):
+    monkeypatch.setattr("vkkit.tuning.rig.CORES", 1)  # it stops after the configs that are being checked together
+
     @vkkit.stage(space={"k": [1]}, reference=lambda x: x)
     def copy(x, *, config):
         if config["k"] == 2:

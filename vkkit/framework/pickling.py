@@ -29,8 +29,9 @@ from vkkit.runtime.watch import Files
 _CACHED = type(functools.cache(len))
 
 
-def _storage(contents: np.ndarray) -> Storage:
+def _storage(contents: np.ndarray, readonly: bool) -> Storage:
     storage = selection.device().pool.allocate(len(contents))
+    storage.readonly = readonly
     if len(contents):
         transfer.upload(contents, storage)
     return storage
@@ -52,7 +53,7 @@ def _reduce_image(image: BareImage) -> tuple[Any, ...]:
 
 
 def _kernel_state(kernel: Kernel) -> dict[str, Any]:
-    state = vars(kernel) | {"_source": None, "_modules": {}, "_pipelines": {}}
+    state: dict[str, Any] = vars(kernel) | {"_source": None, "_modules": {}, "_pipelines": {}}
     source = copy.copy(kernel._read())
     if isinstance(source, Source):
         source.files = Files()
@@ -69,7 +70,7 @@ class _Pickler(cloudpickle.Pickler):
 
     def reducer_override(self, value: Any) -> Any:
         if isinstance(value, Storage):
-            return _storage, (transfer.download(Span(value, value.nbytes)),)
+            return _storage, (transfer.download(Span(value, value.nbytes)), value.readonly)
         if isinstance(value, BareImage):
             return _reduce_image(value)
         if isinstance(value, Device):

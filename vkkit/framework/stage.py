@@ -221,11 +221,11 @@ class Stage(Generic[Result]):
                 raise ValueError(f"{self.name}: config '{key}' reaches no stage. The stages that it called: {called}.")
         return result
 
-    def expected(self, call: BoundArguments) -> tuple[Any, dict[str, Any]]:
+    def expected(self, call: BoundArguments, known: Any = None) -> tuple[Any, dict[str, Any]]:
         """What the reference gives, and the arguments as it saw them. Call it before the stage can change them."""
         copies = {name: trees.map_leaves(_host_copy, one, trees.ARRAYS) for name, one in call.arguments.items()}
         host = BoundArguments(self._signature, copies)
-        return (self.reference(*host.args, **host.kwargs) if self.reference else None), copies
+        return (self.reference(*host.args, **host.kwargs) if self.reference and known is None else known), copies
 
     @property
     def checkable(self) -> bool:
@@ -248,7 +248,9 @@ _dtype_name = functools.cache(str)  # NumPy takes microseconds to name a type
 def _kind_of(call: BoundArguments, applied: Config, given: Sequence[Any]) -> tuple[Any, ...]:
     """What decides whether a config can run a call: the shapes, the host's numbers, and the other layers."""
     leaves = trees.leaves(call.arguments)
-    shapes = [one.full_shape if isinstance(one, Array) else one.shape for one in leaves if isinstance(one, trees.ARRAYS)]
+    shapes = [
+        one.full_shape if isinstance(one, Array) else one.shape for one in leaves if isinstance(one, trees.ARRAYS)
+    ]
     numbers = [one for one in leaves if isinstance(one, int | float | str | np.number)]
     return repr([applied, *filter(None, given)]), _device_of(leaves), *shapes, *numbers
 
@@ -302,7 +304,9 @@ def stage(
     counts = ({} if flops is None else {"FLOP/s": flops}) | dict(metrics or {})
     for name, count in counts.items():
         if not isinstance(name, str) or not callable(count):
-            raise TypeError(f"The metric {name!r} needs a name, and a function of the stage's arguments; got {count!r}.")
+            raise TypeError(
+                f"The metric {name!r} needs a name, and a function of the stage's arguments; got {count!r}."
+            )
 
     def compare(result: Any, expected: Any) -> None:
         checking.compare(result, expected, rtol, atol)

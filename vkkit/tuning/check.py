@@ -33,9 +33,9 @@ class Report:
         hint = f" {self.unwritten:,} were never written, or were copied from memory that was not."
         return f"{self.call} is wrong: {self.reason}{hint if self.unwritten else ''}"
 
-    def figure(self) -> Any:
-        """A matplotlib Figure of where the result differs, and how."""
-        return pictures.difference(self)
+    def figure(self, ax: Any = None) -> Any:
+        """A matplotlib Figure of where the result differs, and how. `ax` is a pair of axes to draw those on."""
+        return pictures.difference(self, ax)
 
     def _repr_html_(self) -> str:
         return pictures.report_html(repr(self), None if self.wrong is None else self.figure())

@@ -3,7 +3,7 @@
 from vkkit.framework import tuned as file
 from vkkit.framework.stage import Stage
 from vkkit.framework.tuned import Tuned
-from vkkit.tuning.sweep import Sweep
+from vkkit.tuning.sweep import SizeSweep, Sweep
 
 
 def tuned() -> list[Tuned]:
@@ -11,8 +11,10 @@ def tuned() -> list[Tuned]:
     return [Tuned(*problem, dict(config)) for problem, config in file.applied().items()]
 
 
-def reset_tuned(which: Stage | str | Sweep | Tuned | None = None) -> list[Tuned]:
+def reset_tuned(which: Stage | str | Sweep | SizeSweep | Tuned | None = None) -> list[Tuned]:
     """Undoes `apply()` for a stage, a sweep, an entry of `tuned()`, or everything. Returns what it removed."""
+    if isinstance(which, SizeSweep):
+        return [entry for sweep in which for entry in reset_tuned(sweep)]
     if isinstance(which, Sweep | Tuned):
         problem = which.tuned_for if isinstance(which, Sweep) else which[:4]
         removed = [entry for entry in tuned() if entry[:4] == problem]

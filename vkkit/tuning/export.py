@@ -6,6 +6,7 @@ from typing import Any
 from vkkit.tuning.results import Result, metric_value
 
 _INVALIDITY = {"ok": "correct", "wrong": "correctness", "unsupported": "constraints", "failed": "runtime"}
+_CAUSES = {"CompileError": "compile", "TimeoutError": "timeout"}
 _RATES = {"items_per_s": "items/s", "gb_per_s": "GB/s", "copy_share": "copy"}
 
 
@@ -21,8 +22,11 @@ def table(
             "samples": len(result.times),
             "tied": result in ties,
             **{column: metric_value(metric, result, copy_speed) for column, metric in _RATES.items()},
+            **{name: metric_value(name, result, copy_speed) for name in result.amounts},
+            **{name.replace(" ", "_"): count for name, count in result.statistics.items()},
             "reason": result.reason,
             "device": device,
+            **({"card": result.card} if result.card else {}),
         }
         rows.append({f"config.{key}" if key in figures else key: result.config.get(key) for key in axes} | figures)
     return rows
@@ -41,7 +45,7 @@ def _t4_result(result: Result) -> dict[str, Any]:
         "configuration": dict(result.config),
         "objectives": ["time"],
         "times": {"runtimes": [1e3 * seconds for seconds in result.times]},
-        "invalidity": "compile" if result.reason.startswith("CompileError") else _INVALIDITY[result.status],
+        "invalidity": _CAUSES.get(result.reason.partition(":")[0], _INVALIDITY[result.status]),
         "correctness": int(result.status == "ok"),
         "measurements": [{"name": "time", "value": 1e3 * result.median, "unit": "ms"}] if result.times else [],
     }

@@ -3,19 +3,30 @@
 import functools
 import inspect
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from vkkit import pictures
+from vkkit.errors import Error
 from vkkit.framework.stage import Stage, stage
 from vkkit.runtime.execute import selection
 from vkkit.runtime.execute.recording import Recording
+from vkkit.runtime.kernel import Kernel
 from vkkit.runtime.operators import array
-from vkkit.tuning import timing
-from vkkit.tuning.request import require_positive, stage_keywords
-from vkkit.tuning.results import Result, device_label, duration, metric_value, number
+from vkkit.tuning import baseline, timing
+from vkkit.tuning.request import of_size, require_positive, sizes_of, stage_keywords
+from vkkit.tuning.results import (
+    Metric,
+    Result,
+    default_samples,
+    device_label,
+    duration,
+    metric_value,
+    number,
+    require_metric,
+)
 from vkkit.tuning.workload import Candidate, Workload
 
 _ROUNDS = 3  # times the samples that a sweep takes of a config
@@ -29,15 +40,28 @@ class Measurement(Result):
     checked: bool = False
     copy_speed: float = 0.0  # the device's, in bytes read and written a second
     host_timed: bool = False
+    wall_clock: bool = False  # whether it is a baseline's, which does not run on the device
 
-    def metric(self, name: str, seconds: float | None = None) -> float:
-        """The "time", "items/s", "GB/s" or share of "copy" speed, at the median or at another time."""
+    def metric(self, name: Metric, seconds: float | None = None) -> float:
+        """One of a sweep's metrics, such as "GB/s", at the median or at another time."""
+        if self.times:
+            require_metric(name, [self])
         return metric_value(name, self, self.copy_speed, seconds)
+
+    @property
+    def notes(self) -> list[str]:
+        """What must be said wherever it is shown."""
+        return ["wall clock"] * self.wall_clock + ["unchecked"] * (not self.checked)
 
     def __repr__(self) -> str:
         speed, share = self.metric("GB/s"), self.metric("copy")
         rates = f", {number(speed)} GB/s, {number(100 * share)}% of copy speed" if speed > 0 else ""
-        where = device_label(self.device, self.software, self.host_timed)
+        rates = rates.rpartition(",")[0] if self.wall_clock else rates  # the copy was the device's
+        if "FLOP/s" in self.amounts and (flops := self.metric("FLOP/s")) > 0:
+            rates += f", {number(flops / 1e9)} GFLOP/s"
+        where = (
+            "the host's wall clock" if self.wall_clock else device_label(self.device, self.software, self.host_timed)
+        )
         return f"{self.call} on {where}\n{self.summary()}{rates}{'' if self.checked else ', unchecked'}"
 
 
@@ -74,13 +98,13 @@ def _measured(entries: Sequence[tuple[Workload, Candidate]], samples: int | None
     speed = timing.copy_speed(device)
     passed = [candidate for _, candidate in entries if not candidate.error]
     timers = [candidate.timer() for candidate in passed]
-    for times, control in timing.clock(device).rounds(timers, samples or _ROUNDS * timing.default_samples(device)):
+    for times, control in timing.clock(device).rounds(timers, samples or _ROUNDS * default_samples(device)):
         for candidate, seconds in zip(passed, times, strict=True):
             candidate.result.times.append(seconds)
             candidate.result.controls.append(control)
     return [
         Measurement(
-            **vars(candidate.result),
+            **vars(replace(candidate.result, amounts=workload.amounts)),
             call=f"{workload.stage.name}({workload.description})",
             device=device.name,
             software=device.software,
@@ -126,20 +150,21 @@ class Comparison:
         return [
             {"name": name, "size": size, "status": one.status, "median": one.median, "spread": one.spread}
             | {"gb_per_s": one.metric("GB/s"), "copy_share": one.metric("copy"), "reason": one.reason}
+            | {"clock": "wall" if one.wall_clock else "device", **{rate: one.metric(rate) for rate in one.amounts}}
             for name, series in self.results.items()
             for size, one in zip(self.sizes, series, strict=True)
         ]
 
-    def figure(self, metric: str = "GB/s") -> Any:
+    def figure(self, metric: Metric = "GB/s", ax: Any = None) -> Any:
         """A matplotlib Figure with bands between the quartiles, and the speed of a copy as the ceiling."""
-        return pictures.scaling(self, metric)
+        return pictures.scaling(self, metric, ax)
 
     def __repr__(self) -> str:
         lines = [f"Comparison on {device_label(self.device, self.software, self.host_timed)}"]
         for name, series in self.results.items():
             times = [duration(one.median) if one.times else one.status for one in series]
-            unchecked = "" if series[0].checked else " (unchecked)"
-            lines.append(f"{name}{unchecked}: {', '.join(map('{} for {:,}'.format, times, self.sizes))}")
+            notes = f" ({', '.join(series[0].notes)})" if series[0].notes else ""
+            lines.append(f"{name}{notes}: {', '.join(map('{} for {:,}'.format, times, self.sizes))}")
             lines += [f"  {one.summary()}" for one in series if not one.times][:1]
         return "\n".join(lines)
 
@@ -147,14 +172,28 @@ class Comparison:
         return pictures.report_html(repr(self), self.figure())
 
 
-def _of_size(args: Sequence[Any], size: int) -> tuple[Any, ...]:
-    if len(args) == 1 and callable(args[0]):
-        made = args[0](size)
-        return made if type(made) is tuple else (made,)
-    rows = [len(one) if isinstance(one, list | range) or getattr(one, "ndim", None) else 0 for one in args]
-    if size > max(rows, default=0):
-        raise ValueError(f"No argument is an array of {size:,} rows or more. Give one, or a function of the size.")
-    return tuple(np.asarray(one)[:size] if n == max(rows) else one for one, n in zip(args, rows, strict=True))
+def _with_baselines(
+    row: list[Measurement],
+    entries: Iterable[Any],
+    errors: Sequence[type],
+    args: Sequence[Any],
+    kwargs: Mapping[str, Any],
+    samples: int | None,
+) -> list[Measurement]:
+    """A plain function that could give the device no work is another library's. It does as much work as the stages."""
+    stages = next((one for one in row if one.amounts), None) or next((one for one in row if one.times), None)
+    for one, entry, error in zip(row, entries, errors, strict=True):
+        function = getattr(entry, "func", entry)
+        if (
+            one.status != "failed"
+            or issubclass(error, Error)
+            or isinstance(function, tuple | Stage | Kernel | Recording)
+        ):
+            continue
+        if times := baseline.wall_times(entry, args, kwargs, samples or _ROUNDS * default_samples(one)):
+            one.status, one.reason, one.times, one.wall_clock = "ok", "", times, True
+            one.bytes, one.amounts = (stages.bytes, stages.amounts) if stages else (one.bytes, {})
+    return row
 
 
 def compare(
@@ -168,22 +207,22 @@ def compare(
 ) -> Comparison:
     """Checks and times several stages in turn, on the same input. An entry may also be `(stage, config)`.
 
+    A NumPy or PyTorch function is a baseline: it gets arrays of its own kind, and is timed by the wall clock.
     With `sizes`, the input is a function that makes the arguments for a size, or arrays whose first rows are used.
     """
     if not isinstance(entries, Mapping) or not entries:
         raise TypeError(f"compare takes a dict of names and stages, such as {{'stock': vkkit.scan}}; got {entries!r}.")
     require_positive("samples", samples)
-    wanted = [None] if sizes is None else list(sizes)
-    if not wanted or (sizes is None and len(args) == 1 and inspect.isfunction(args[0])):
-        raise ValueError("compare needs at least one size, as in sizes=[2**16, 2**20].")
-    for size in wanted:
-        require_positive("A size", size)
+    made = len(args) == 1 and inspect.isfunction(args[0])
+    wanted = [None] if sizes is None and not made else sizes_of([] if sizes is None else sizes)
     own = {"arguments": arguments, "sizes": sizes, "samples": samples}
     used, rows = [], []
     for size in wanted:
-        given = args if size is None else _of_size(args, size)
+        given = args if size is None else of_size(args, size)
         prepared = [_candidate(entry, given, kwargs, **own) for entry in entries.values()]
         used.append(prepared[0][0].items if size is None else int(size))
-        rows.append(_measured(prepared, samples))
+        row = _measured(prepared, samples)
+        errors = [candidate.take_error() for _, candidate in prepared]
         del prepared  # before the next size takes its memory
+        rows.append(_with_baselines(row, entries.values(), errors, given, kwargs | dict(arguments or {}), samples))
     return Comparison(used, {name: [row[index] for row in rows] for index, name in enumerate(entries)})

@@ -1,10 +1,12 @@
 """What the user asks of the tuner, and the checks of it that `tune`, `check` and `measure` share."""
 
 import numbers
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from vkkit.framework.stage import Stage
 from vkkit.tuning import grid
@@ -24,6 +26,11 @@ class Request:
     trials: int | None = None
     samples: int | None = None
     seed: int = 0
+    fixed: Mapping[str, Any] | None = None
+    timeout: float | None = None
+    size: int | None = None  # of the problem, in a sweep over sizes
+    sweeps: int = 1  # how many the user's call makes
+    cluster: Callable[["Request"], list[Any]] | None = None  # gives the links to its devices, if they are elsewhere
     known: dict[tuple[str, str], list[Result]] = field(default_factory=dict)  # by identity and config, oldest first
 
     def learn(self, identity: str, results: Iterable[Result]) -> None:
@@ -36,6 +43,25 @@ def require_positive(name: str, value: Any, kind: type = numbers.Integral) -> No
         raise TypeError(f"{name} is a {'whole number' if kind is numbers.Integral else 'number'}; got {value!r}.")
     if value is not None and not value > 0:  # type: ignore[operator]
         raise ValueError(f"{name} must be more than 0; got {value}.")
+
+
+def sizes_of(sizes: Iterable[int]) -> list[int]:
+    if not isinstance(sizes, Iterable) or not (wanted := list(sizes)):
+        raise ValueError("sizes needs at least one size, as in sizes=[2**16, 2**20].")
+    for size in wanted:
+        require_positive("A size", size)
+    return [*map(int, wanted)]
+
+
+def of_size(args: Sequence[Any], size: int) -> tuple[Any, ...]:
+    """The arguments that a lone function makes for a size; or these, with the longest arrays cut to it."""
+    if len(args) == 1 and callable(args[0]):
+        made = args[0](size)
+        return made if type(made) is tuple else (made,)
+    rows = [len(one) if isinstance(one, list | range) or getattr(one, "ndim", None) else 0 for one in args]
+    if size > max(rows, default=0):
+        raise ValueError(f"No argument is an array of {size:,} rows or more. Give one, or a function of the size.")
+    return tuple(np.asarray(one)[:size] if n == max(rows) else one for one, n in zip(args, rows, strict=True))
 
 
 def stage_keywords(

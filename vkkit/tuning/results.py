@@ -2,8 +2,8 @@
 
 import math
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 
@@ -25,6 +25,11 @@ class Result:
     shaders: str = ""  # a hash of the shaders that it ran, and of how it ran them
     items: int = 0
     bytes: int = 0  # of its inputs and outputs: the least that it must move
+    amounts: dict[str, float] = field(default_factory=dict)  # of work in a call, for each of the stage's own metrics
+    statistics: dict[str, float] = field(default_factory=dict)  # the most that any of its shaders takes
+    card: str = ""  # which of a cluster's devices timed it
+    fatal: bool = False  # whether it hung, crashed or lost the device, and so is not run again
+    timeout: float | None = None  # the seconds that it ran past, if it hung
 
     @property
     def median(self) -> float:
@@ -65,25 +70,50 @@ class Result:
         return f"<Result {self.config}: {self.summary()}>"
 
 
-class Metric(NamedTuple):
-    label: str
-    value: Callable[[Result, float, float], float]  # of a result, a time in seconds and the copy speed
-
-
-METRICS = {
-    "time": Metric("time", lambda result, seconds, copy: seconds),
-    "items/s": Metric("items a second", lambda result, seconds, copy: result.items / seconds),
-    "GB/s": Metric("GB/s, input + output", lambda result, seconds, copy: result.bytes / seconds / 1e9),
-    "copy": Metric("share of copy speed", lambda result, seconds, copy: result.bytes / seconds / copy),
+Metric = str | Callable[[Result], float]
+STATISTICS = ("registers", "shared memory")
+_RATES: dict[str, Callable[[Result, float], float]] = {  # the amount in a call, given a result and the copy speed
+    "items/s": lambda result, copy: result.items,
+    "GB/s": lambda result, copy: result.bytes / 1e9,
+    "copy": lambda result, copy: result.bytes / copy,
 }
 
 
-def metric_value(metric: str, result: Result, copy_speed: float, seconds: float | None = None) -> float:
-    """At the result's median time, unless another is given."""
-    if metric not in METRICS:
-        raise ValueError(f"metric is one of {', '.join(map(repr, METRICS))}; got {metric!r}.")
+def metrics_of(results: Iterable[Result]) -> list[str]:
+    """The names of the metrics that some of these results have."""
+    return list(
+        dict.fromkeys(["time", *_RATES, *(name for one in results for name in (*one.amounts, *one.statistics))])
+    )
+
+
+def require_metric(metric: Metric, results: Iterable[Result]) -> None:
+    if not (callable(metric) or metric in (known := metrics_of(results))):
+        hints = {"FLOP/s": " Count them with @vkkit.stage(flops=...).", "registers": " This driver does not tell them."}
+        names = ", ".join(map(repr, known))
+        raise ValueError(f"metric is a function of a result, or one of {names}; got {metric!r}.{hints.get(metric, '')}")
+
+
+def metric_value(metric: Metric, result: Result, copy_speed: float, seconds: float | None = None) -> float:
+    """At the result's median time, unless another is given. NaN for a result that has no times, or lacks the metric."""
+    if callable(metric):
+        return (
+            float(metric(result if seconds is None else replace(result, times=[seconds]))) if result.times else math.nan
+        )
     seconds = result.median if seconds is None else seconds
-    return METRICS[metric].value(result, seconds, copy_speed) if seconds > 0 or metric == "time" else math.nan
+    if metric == "time":
+        return seconds
+    if metric in result.amounts or metric in _RATES:
+        amount = result.amounts[metric] if metric in result.amounts else _RATES[metric](result, copy_speed)
+        return amount / seconds if seconds > 0 else math.nan
+    return result.statistics.get(metric, math.nan) if result.times else math.nan
+
+
+def default_samples(device: Any) -> int:
+    return 5 if device.software else 7
+
+
+def rounded(value: float) -> float:
+    return float(f"{value:.5g}")
 
 
 def time_unit(seconds: float) -> tuple[float, str]:

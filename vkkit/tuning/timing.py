@@ -5,17 +5,20 @@ import math
 import random
 import statistics
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 
 import numpy as np
 
 from vkkit.runtime import printing
+from vkkit.runtime.array import Array
 from vkkit.runtime.execute import context
 from vkkit.runtime.execute.commands import Command, Copy, Timestamp
 from vkkit.runtime.execute.program import Program
 from vkkit.runtime.kernel import shader
 from vkkit.runtime.operators import array, copy_in_shader, empty
+from vkkit.runtime.vulkan import cooperative
 from vkkit.runtime.vulkan.device import Device
+from vkkit.tuning.results import default_samples
 
 SAMPLE_SECONDS = 2e-3  # shorter work is repeated to fill this
 _MAX_COMMANDS = 600  # in a sample; each takes the host some microseconds to encode
@@ -74,18 +77,24 @@ class Clock:
                 self._level = statistics.median(recent[-8:])
                 return
 
-    def rounds(self, timers: Sequence[Timer], count: int) -> Iterator[tuple[list[float], float]]:
+    def rounds(
+        self, timers: Sequence[Timer], count: int, starting: Callable[[int | None], None] = lambda index: None
+    ) -> Iterator[tuple[list[float], float]]:
         """A sample of each timer, in a new order each time, and the control's time around them.
 
         A round in which the control drifted is made again. If that keeps happening, it stands, and the drift shows.
+        `starting` hears the index of each timer before its sample, and None after the last.
         """
         self.warm()
         order, shuffle = list(range(len(timers))), random.Random(0).shuffle
         retries = _RETRIES if self._warm_up else 0
         while count:
             shuffle(order)
-            before = self._control.sample()
-            samples = {index: timers[index].sample() for index in order}
+            before, samples = self._control.sample(), {}
+            for index in order:
+                starting(index)
+                samples[index] = timers[index].sample()
+            starting(None)
             after = self._control.sample()
             if retries and not _within([before, after, self._level], _DRIFT):
                 retries -= 1
@@ -97,10 +106,6 @@ class Clock:
 
 def _within(times: Sequence[float], tolerance: float) -> bool:
     return bool(np.max(times) <= np.min(times) * (1 + tolerance))
-
-
-def default_samples(device: Device) -> int:
-    return 5 if device.software else 7
 
 
 @functools.cache
@@ -125,3 +130,33 @@ def copy_speed(device: Device) -> float:
     timers = [Timer(device, issued.commands), Timer(device, [Copy(source, target)])]
     samples = [times for times, _ in clock(device).rounds(timers, default_samples(device))]
     return float(2 * source.nbytes / np.median(samples, axis=0).min())
+
+
+def peak_flops(device: Device, dtypes: Collection[str]) -> dict[str, float]:
+    """Operations a second with no memory to wait for: in float32, and in each other way that such inputs allow."""
+    kinds = ["float32"]
+    if "float64" in dtypes and "shaderFloat64" in device.features:
+        kinds.append("float64")
+    if "float16" in dtypes and cooperative.fragments(device):
+        kinds.append("float16 matrices")
+    return {kind: _peak(device, kind) for kind in kinds}
+
+
+def issue_arithmetic(kind: str, sink: Array, steps: int) -> int:
+    """Keeps a thread busy for each float of `sink`, in whole workgroups. Returns the number of operations."""
+    name, config, per_thread = "tuning/arithmetic", {"REAL": f"{kind}_t", "CHAINS": 32}, 2 * 32
+    if kind == "float16 matrices":
+        m, n, k = cooperative.fragments(sink.device)[0]
+        name, config = "tuning/matrices", {"FRAGMENT_M": m, "FRAGMENT_N": n, "FRAGMENT_K": k, "CHAINS": 8}
+        per_thread = 2 * 8 * m * n * k // sink.device.subgroup_size
+    shader(name)(sink=sink, steps=steps, factor=1, term=1, threads=sink.size, config=config)
+    return sink.size * steps * per_thread
+
+
+@functools.cache
+def _peak(device: Device, kind: str) -> float:
+    groups, steps = (16, 64) if device.software else (8192, 256) if device.kind == "discrete" else (512, 256)
+    with context.Block(device=device, guards=None, collector=(issued := context.Collector())):
+        operations = issue_arithmetic(kind, empty(256 * groups), steps)
+    rounds = clock(device).rounds([Timer(device, issued.commands)], default_samples(device))
+    return operations / statistics.median(times[0] for times, _ in rounds)

@@ -4,6 +4,7 @@ import contextlib
 import dataclasses
 import functools
 import math
+import numbers
 from collections.abc import Iterator, Mapping, Sequence
 from copy import deepcopy
 from inspect import BoundArguments
@@ -16,7 +17,7 @@ from vkkit.framework import checking, trees
 from vkkit.framework.stage import Stage
 from vkkit.runtime.array import Array, as_bytes
 from vkkit.runtime.execute import context, poison, stream, transfer
-from vkkit.runtime.execute.commands import Command, Copy, Reset
+from vkkit.runtime.execute.commands import Command, Copy, Dispatch, Reset
 from vkkit.runtime.execute.program import Program, expanded, start_untraced, unnested, written_by
 from vkkit.runtime.image import Image
 from vkkit.runtime.operators import whole
@@ -28,6 +29,7 @@ from vkkit.tuning.results import Result
 from vkkit.tuning.timing import Timer
 
 _WORTH_REMEMBERING = 1 << 20  # bytes of output past which matching a checked one beats checking afresh
+_REGISTERS = ("Register Count", "VGPRs")  # as NVIDIA's driver and Mesa's for AMD name a thread's
 
 
 def _same_bits(a: Any, b: Any) -> bool:
@@ -81,9 +83,11 @@ def _naming(overruns: Sequence[Finding]) -> Iterator[None]:
 
 
 class Workload:
-    """The reference is computed once, here. The caller's Arrays are only ever copied from."""
+    """The reference is computed once, here, unless it is `expected`. The caller's Arrays are only ever copied from."""
 
-    def __init__(self, stage: Stage, args: Sequence[Any], kwargs: Mapping[str, Any], hashing: bool = False) -> None:
+    def __init__(
+        self, stage: Stage, args: Sequence[Any], kwargs: Mapping[str, Any], hashing: bool = False, expected: Any = None
+    ) -> None:
         stream.before_readback("Timing or checking a stage", "Do it outside the block.")
         self.stage, self.call = stage, stage.bind(*args, **kwargs)
         self.device = stage.device(self.call)
@@ -97,7 +101,7 @@ class Workload:
         self.input_bytes = _bytes(self.call.arguments)
         self.items = max((_items(one) for value in self.call.arguments.values() for one in _leading(value)), default=0)
         try:
-            self.expected, self._host_arguments = stage.expected(self.call)
+            self.expected, self._host_arguments = stage.expected(self.call, expected)
         except Exception as error:
             refusal = Candidate(self, None, run=False).error
             if isinstance(refusal, TypeError | ValueError):  # a stage explains a bad argument better than NumPy does
@@ -121,6 +125,18 @@ class Workload:
                 parts.append(_describe(value) if isinstance(value, trees.ON_DEVICE) else f"{name}={_describe(value)}")
         return ", ".join(parts)
 
+    @functools.cached_property
+    def amounts(self) -> dict[str, float]:
+        """How much work a call is, by each of the stage's own metrics."""
+        host, amounts = BoundArguments(self.call.signature, self._host_arguments), {}
+        for name, count in self.stage.metrics.items():
+            amounts[name] = amount = count(*host.args, **host.kwargs)
+            if not isinstance(amount, numbers.Real) or not 0 <= float(amount) < math.inf:
+                raise ValueError(
+                    f"{self.stage.name}: the count for {name!r} must be a number from 0 up; got {amount!r}."
+                )
+        return {name: float(amount) for name, amount in amounts.items()}
+
     def input_hash(self) -> str:
         return identity.digest(dict(self.call.arguments), [array.full_shape for array in self._arrays])
 
@@ -135,48 +151,103 @@ class Workload:
             transfer.upload(as_bytes(contents), storage)
 
 
+def _statistics(dispatches: Sequence[Dispatch]) -> dict[str, float]:
+    pipelines = {command.pipeline for command in dispatches}
+    told = [count for one in pipelines for name, count in one.statistics().items() if name in _REGISTERS]
+    found: dict[str, list[float]] = {"registers": told, "shared memory": [one.shared_bytes for one in pipelines]}
+    return {name: max(counts) for name, counts in found.items() if counts}
+
+
 class Candidate:
     """One config of a workload. Whatever goes wrong ends up in `result`, and the exception in `error`.
 
-    Without `run`, its commands are only issued, to learn their hash. One that is to be `timed` must issue some.
+    It is issued, run and verified. Without `run` it is only issued, and the driver has yet to compile its shaders.
+    One that is to be `timed` must issue some work.
     """
 
     def __init__(
         self, workload: Workload, config: Mapping[str, Any] | None, run: bool = True, timed: bool = True
     ) -> None:
-        self._workload = workload
+        self._workload, self._timed = workload, timed
         self.result = Result(dict(config) if isinstance(config, Mapping) else {}, "ok", items=workload.items)
         self.error: Exception | None = None
         self.commands: list[Command] = []
+        self.wrote_astray = False  # whether a guard word was hit
         self._restores: dict[Storage, Command] = {}  # each fills its array with what that must hold at the start
-        issued, bounds = False, BoundsCheck()
+        self._bounds, self._guards = BoundsCheck(), poison.Guards()
+        self._collector = context.Collector(readbacks=True, lazy=not run)
+        self._output: Any = None  # on the device until it has run, and then on the host until it is verified
+        self._ran = False
+        with self._judging(asserts="failed"), self._watching():
+            self._issue(config)
+        if run:
+            self.run()
+            self.verify()
+
+    def run(self) -> None:
+        if self.result.status != "ok" or self._ran:
+            return
+        with self._judging():
+            with self._watching():
+                self._run(self._collector, self._output)
+            self._check_guards()
+            self.result.bytes = self._workload.input_bytes + _bytes(self._output)
+            self.result.statistics = _statistics(self.dispatches)
+            self._idle = not self.commands and not self._trivial(self._output)
+            self._output, self._ran = trees.to_host(self._output), True
+
+    def verify(self) -> None:
+        """It needs no device, so several candidates can be verified at once."""
+        if self.result.status != "ok":
+            return
+        with self._judging():
+            output, self._output = self._output, None
+            with _naming(self._bounds.overruns):
+                self._workload.verify(output, self.result.bytes - self._workload.input_bytes)
+            if self._timed and self._idle:
+                name = self._workload.stage.name
+                raise ValueError(f"{name} gave the device no work, and only the device's is timed.")
+
+    def take_error(self) -> Any:
+        """The type of its error. That is dropped, since its traceback is a cycle which would hold the arrays."""
+        error, self.error = self.error, None
+        return type(error and error.with_traceback(None))
+
+    @property
+    def has_started(self) -> bool:
+        return self._collector.started > 0
+
+    @property
+    def dispatches(self) -> list[Dispatch]:
+        return [command for command in unnested(self._collector.commands) if isinstance(command, Dispatch)]
+
+    def _watching(self) -> context.Block:
+        return context.Block(device=self._workload.device, inspector=self._bounds, guards=self._guards)
+
+    def _check_guards(self) -> None:
         try:
-            with context.Block(device=workload.device, inspector=bounds), poison.Guards():
-                collector, output = self._issue(config)
-                issued = True
-                if not run:
-                    return
-                self._run(collector, output)
-            size = _bytes(output)
-            self.result.bytes = workload.input_bytes + size
-            with _naming(bounds.overruns):
-                workload.verify(trees.to_host(output), size)
-            if timed and not self.commands and not self._trivial(output):
-                raise ValueError(f"{workload.stage.name} gave the device no work, and only the device's is timed.")
+            self._guards.check()
+        except AssertionError:
+            self.wrote_astray = True
+            self._workload.repair()
+            raise
+
+    @contextlib.contextmanager
+    def _judging(self, asserts: str = "wrong") -> Iterator[None]:
+        try:
+            yield
         except Exception as error:
-            self.error, self.commands = error, []
-            if isinstance(error, AssertionError) and issued:
+            if isinstance(error, AssertionError) and asserts == "wrong":
                 self.result.status, self.result.reason = "wrong", str(error) or "An assertion in the check failed."
                 error.__traceback__ = None  # a cycle through this frame would hold its arrays
-                if not isinstance(error, checking.Mismatch):
-                    workload.repair()
             elif isinstance(error, UnsupportedError | OutOfMemoryError):
                 self.result.status, self.result.reason = "unsupported", str(error)
             else:
                 self.result.status, self.result.reason = "failed", f"{type(error).__name__}: {error}"
-            self._restores = {}
+            self.error, self.commands, self._restores, self._output = error, [], {}, None
+            self._collector, self._guards = context.Collector(), poison.Guards()
 
-    def _issue(self, config: Mapping[str, Any] | None) -> tuple[context.Collector, Any]:
+    def _issue(self, config: Mapping[str, Any] | None) -> None:
         workload, given = self._workload, self._workload.call
         self.result.resolved = workload.stage.resolve(given, config)
         copies: dict[Any, Any] = {storage: array.copy() for storage, array in workload.inputs.items()}
@@ -185,11 +256,10 @@ class Candidate:
             name: trees.map_leaves(lambda array: deepcopy(array, copies), value, trees.ARRAYS)
             for name, value in given.arguments.items()
         }
-        collector = context.Collector(readbacks=True)
-        with context.Block(collector=collector):
-            output = workload.stage.run(BoundArguments(given.signature, private), config)
-        self.result.shaders = workload.work_hash(collector.commands, self._restores.keys(), output)
-        return collector, output
+        with context.Block(collector=self._collector):
+            self._output = workload.stage.run(BoundArguments(given.signature, private), config)
+        self.result.resolved = workload.stage.resolve(given, config)  # an applied config may have given way
+        self.result.shaders = workload.work_hash(self._collector.commands, self._restores.keys(), self._output)
 
     def _trivial(self, output: Any) -> bool:
         """Whether no work was needed: an array is empty, or the inputs are the answer."""
@@ -216,7 +286,8 @@ class Candidate:
     @property
     def footprint(self) -> int:
         """The bytes of the arrays that it keeps alive."""
-        used = [one for command in self.commands for one in (*command.reads.values(), *command.writes.values())]
+        commands = unnested(self._collector.commands)
+        used = [one for command in commands for one in (*command.reads.values(), *command.writes.values())]
         return sum({one.storage: getattr(one, "nbytes", 0) for one in used}.values())
 
     def timer(self) -> Timer:

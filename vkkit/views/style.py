@@ -6,9 +6,11 @@ from typing import Any
 import matplotlib.figure
 import numpy as np
 import PIL.Image
+from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.colors import to_rgb
 from matplotlib.ticker import MaxNLocator
+from matplotlib.transforms import offset_copy
 
 # Okabe and Ito's palette, which colour-blind readers can tell apart.
 BLUE, ORANGE, GREEN, RED, PURPLE, SKY, YELLOW = (
@@ -31,8 +33,17 @@ class Figure(matplotlib.figure.Figure):
         return png(self)
 
 
-def figure(rows: int = 1, columns: int = 1, size: tuple[float, float] = (8, 3.6), **options: Any) -> tuple[Figure, Any]:
-    """A Figure of `size` inches and its axes. `options` go to `subplots`."""
+def figure(
+    rows: int = 1, columns: int = 1, size: tuple[float, float] = (8, 3.6), ax: Any = None, **options: Any
+) -> tuple[Figure, Any]:
+    """A Figure of `size` inches and its axes. `options` go to `subplots`. With `ax`, those axes and their Figure."""
+    if ax is not None:
+        given = np.ravel(ax)
+        if len(given) != rows * columns or not all(isinstance(one, Axes) for one in given):
+            wanted = f"{rows * columns} axes, one for each of its plots" if rows * columns > 1 else "matplotlib's axes"
+            raise TypeError(f"For this picture, ax is {wanted}, as plt.subplots gives; got {ax!r}.")
+        grid = given.reshape(rows, columns)
+        return given[0].figure.figure, grid.squeeze()[()] if options.get("squeeze", True) else grid
     result = Figure(figsize=size, dpi=100, layout="constrained")
     axes = result.subplots(rows, columns, **options)
     for one in np.ravel(axes):
@@ -40,6 +51,17 @@ def figure(rows: int = 1, columns: int = 1, size: tuple[float, float] = (8, 3.6)
         one.set_prop_cycle(color=COLORS)
         one.ticklabel_format(useOffset=False)  # with one, 99,999 would read as -1
     return result, axes
+
+
+def legend(axes: Axes, *entries: Any, ncols: int = 1, **options: Any) -> None:
+    """Under the picture. In a user's own figure, which has other plots, it is under these axes."""
+    if isinstance(axes.figure, Figure):
+        options |= {"loc": "outside lower center"}
+        axes.figure.legend(*entries, ncols=ncols, frameon=False, **options)
+    else:
+        below = offset_copy(axes.transAxes, axes.figure.figure, y=-32, units="points")
+        options |= {"loc": "upper center", "bbox_to_anchor": (0.5, 0), "bbox_transform": below}
+        axes.legend(*entries, ncols=min(ncols, 2), frameon=False, **options)
 
 
 def whole_ticks(axis: Axis, most: int = 6) -> None:

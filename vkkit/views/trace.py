@@ -41,9 +41,9 @@ def _height(trace: Trace) -> float:
     return min(1.2 + 0.25 * len({step.name for step in trace.steps}), 12)
 
 
-def timeline(trace: Trace) -> Figure:
+def timeline(trace: Trace, ax: Axes | None = None) -> Figure:
     _require_steps(trace)
-    picture, axes = figure(size=(9, _height(trace)))
+    picture, axes = figure(size=(9, _height(trace)), ax=ax)
     _draw(axes, trace)
     return picture
 

@@ -110,9 +110,9 @@ class Trace(context.Block):
             where += ", timed by the host's clock"
         return "\n".join([f"Trace of {len(rows)} steps, {self.time * 1e3:,.3f} ms{where}", *rows])
 
-    def timeline(self) -> Any:
+    def timeline(self, ax: Any = None) -> Any:
         """A matplotlib Figure of the steps along the device's time."""
-        return pictures.timeline(self)
+        return pictures.timeline(self, ax)
 
     def explore(self) -> Any:
         """A widget that steps through the buffers of `trace(buffers=True)`."""

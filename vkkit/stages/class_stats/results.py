@@ -29,9 +29,9 @@ class ClassStats(NamedTuple):
         table = {name: np.asarray(column) for name, column in self._asdict().items() if name != "label"}
         return pandas.DataFrame(table, pandas.Index(class_names(self, names), name="class"))
 
-    def figure(self, names: Sequence[Any] | None = None) -> Any:
+    def figure(self, names: Sequence[Any] | None = None, ax: Any = None) -> Any:
         """A matplotlib Figure of the largest classes' rows, mean changes and ratios."""
-        return pictures.overview(self, names)
+        return pictures.overview(self, names, ax)
 
     def explore(
         self, classes: Any, source: Any, target: Any, names: Sequence[Any] | None = None, threshold: float = 1.0

@@ -85,6 +85,13 @@ def _facts(arguments: Mapping[str, Any]) -> dict[str, int]:
     return facts_of(product_of(arguments["a"], _matrix(arguments["b"])))
 
 
+def _flops(a: Any, b: Any) -> int:
+    """A multiplication and an addition for each term of each sum."""
+    b = _matrix(b)
+    columns = b.shape[-1] if b.ndim > 1 else 1
+    return 2 * math.prod(np.broadcast_shapes(a.shape[:-2], b.shape[:-2])) * math.prod(a.shape[-2:]) * columns
+
+
 class _Launch(NamedTuple):
     """How a variant runs: its shader and that one's config, its operands, and a workgroup's m, n and step along k."""
 
@@ -183,6 +190,7 @@ _TILES, _SIDES = [32, 64, 128], [1, 2, 4, 8, 16, 32, 64]
     prepare=_prepare,
     prefer=_prefer,
     facts=_facts,
+    flops=_flops,
     rules="matmul",
     planned=True,
 )

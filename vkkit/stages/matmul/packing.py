@@ -39,9 +39,9 @@ class Weights(NamedTuple):
         shader("matmul/texels")(image=self.packed, texels=result, width=width, height=height, threads=(width, height))
         return result
 
-    def figure(self) -> Any:
+    def figure(self, ax: Any = None) -> Any:
         """A matplotlib Figure of the matrix's top left beside its `block4x4` image."""
-        return pictures.packing(self)
+        return pictures.packing(self, ax)
 
 
 def to_blocks(x: Array, batch: tuple[int, ...], rows: int, columns: int) -> Image:

@@ -38,12 +38,15 @@ class Largest:
         axes.set_ylim(len(self.names) - 0.4, -0.6)
 
 
-def overview(stats: ClassStats, names: Sequence[Any] | None) -> style.Figure:
+def overview(stats: ClassStats, names: Sequence[Any] | None, ax: Any = None) -> style.Figure:
     shown = Largest(stats, names)
     part = ClassStats._make(np.asarray(column, np.float64)[shown.places] for column in stats)
     y = np.arange(len(shown.places))
-    result, (rows, means, ratios) = style.figure(1, 3, (10, 1.9 + 0.22 * len(y)), sharey=True, width_ratios=[3, 3, 2])
-    result.suptitle("Change from source to target" + shown.note)
+    result, (rows, means, ratios) = style.figure(1, 3, (10, 1.9 + 0.22 * len(y)), ax, width_ratios=[3, 3, 2])
+    (result.suptitle if ax is None else means.set_title)("Change from source to target" + shown.note)
+    for other in means, ratios:
+        other.sharey(rows)
+        other.tick_params(labelleft=False)
     shown.label(rows)
 
     left = np.zeros(len(y))
@@ -66,7 +69,8 @@ def overview(stats: ClassStats, names: Sequence[Any] | None) -> style.Figure:
     ratios.axvline(1, color=style.GREY)
     ratios.plot(part.ratio, y, "o", color="black")
     ratios.set_xlabel("Σ target / Σ source")
-    result.legend(loc="outside lower center", ncols=5, frameon=False)
+    handles = [*rows.get_legend_handles_labels()[0], *means.get_legend_handles_labels()[0]]
+    style.legend(means, handles=handles, ncols=5)
     return result
 
 

@@ -20,14 +20,14 @@ def _cells(axes: Any, values: np.ndarray, blocks: np.ndarray, padding: np.ndarra
         axes.text(x, y, f"{value:.3g}", ha="center", va="center", size=8, color="0.5" if padding[y, x] else "black")
 
 
-def packing(weights: Weights) -> style.Figure:
+def packing(weights: Weights, ax: Any = None) -> style.Figure:
     """The top left of the first matrix, and those blocks' texels as the device holds them."""
     texels = weights.texels(_ROWS // 4, _COLUMNS).numpy()
     shape = weights.matrix.shape if weights.matrix.ndim > 1 else (*weights.matrix.shape, 1)
     matrix = weights.matrix.numpy().reshape(-1, *shape[-2:])[0, :_ROWS, :_COLUMNS]
     lines, across = (ceil_div(size, 4) for size in matrix.shape)
 
-    result, (left, right) = style.figure(1, 2, (10, 3.4))
+    result, (left, right) = style.figure(1, 2, (10, 3.4), ax)
     row, column = np.indices(matrix.shape)
     _cells(left, matrix, row // 4 * across + column // 4, np.zeros(matrix.shape, bool))
     left.set(title=f"The matrix, {shape[-2]} × {shape[-1]}: a colour for each block", xlabel="column", ylabel="row")

@@ -42,7 +42,7 @@ def _as_points(points: Any) -> np.ndarray:
 
 
 def order_picture(
-    points: Any, camera: Camera, indices: Any, title: str = "Points by their place in the order"
+    points: Any, camera: Camera, indices: Any, title: str = "Points by their place in the order", ax: Any = None
 ) -> Figure:
     """The points that `indices` names, as `camera` sees them, coloured from its first to its last."""
     points = _as_points(points)
@@ -55,7 +55,7 @@ def order_picture(
         raise TypeError(f"indices must be a row of integers; got {indices.dtype}{list(indices.shape)}.")
     if len(indices) and not -len(points) <= int(indices.min()) <= int(indices.max()) < len(points):
         raise IndexError(f"indices run from {indices.min()} to {indices.max()}, but there are {len(points):,} points.")
-    result, axes = figure(size=(7.5, 5))
+    result, axes = figure(size=(7.5, 5), ax=ax)
     image = _paint(axes, points[indices.astype(np.int64)], camera, np.arange(len(indices)), cmap="viridis")
     result.colorbar(image, label="place in the order", shrink=0.8)
     axes.set_title(literal(title))

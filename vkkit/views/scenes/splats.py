@@ -17,10 +17,10 @@ def _show(axes: Axes, title: str, image: Any, **options: Any) -> Any:
     return axes.imshow(image, **options)
 
 
-def outputs(frame: Frame) -> Figure:
+def outputs(frame: Frame, ax: Any = None) -> Figure:
     """Colour, alpha and depth side by side."""
     color, alpha, depth = map(np.asarray, frame)
-    picture, (left, middle, right) = figure(1, 3, size=(9, 3.4))
+    picture, (left, middle, right) = figure(1, 3, size=(9, 3.4), ax=ax)
     _show(left, "color", as_bytes(color))
     shown = _show(middle, "alpha", alpha, cmap="gray", vmin=0, vmax=1)
     picture.colorbar(shown, location="bottom", shrink=0.8, label="share of the pixel that is covered")
@@ -37,9 +37,9 @@ def psnr(color: Any, exact: Any) -> float:
     return float(-10 * np.log10(error)) if error else np.inf
 
 
-def errors(colors: Mapping[str, Any], exact: Any) -> Figure:
+def errors(colors: Mapping[str, Any], exact: Any, ax: Any = None) -> Figure:
     """Each named picture, and under it how far each pixel is from `exact`."""
-    picture, axes = figure(2, len(colors), size=(2.7 * len(colors) + 0.8, 5.2), squeeze=False)
+    picture, axes = figure(2, len(colors), size=(2.7 * len(colors) + 0.8, 5.2), ax=ax, squeeze=False)
     for (name, color), (above, below) in zip(colors.items(), axes.T, strict=True):
         _show(above, name, as_bytes(np.asarray(color)))
         error, decibels = np.abs(np.asarray(color) - np.asarray(exact)).max(axis=2), psnr(color, exact)
@@ -57,9 +57,9 @@ def splats_per_tile(trace: Trace) -> np.ndarray:
     return np.diff(kept[-1].numpy())[..., 0]
 
 
-def tiles(counts: np.ndarray) -> Figure:
+def tiles(counts: np.ndarray, ax: Any = None) -> Figure:
     """`splats_per_tile` as a map, and as a ranking."""
-    picture, (left, right) = figure(1, 2, size=(10, 3.8), width_ratios=[1.25, 1])
+    picture, (left, right) = figure(1, 2, size=(10, 3.8), ax=ax, width_ratios=[1.25, 1])
     picture.colorbar(left.imshow(np.ma.masked_equal(counts, 0), vmin=0), label="splats")
     left.set(title="Splats in each tile", xlabel="tile column", ylabel="tile row")
     left.locator_params(integer=True)

@@ -1,13 +1,14 @@
 """Where a result is wrong, and what it holds there."""
 
 import math
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 
 from vkkit.tuning.check import Report
 from vkkit.views.buffers import is_image, plottable
-from vkkit.views.style import BLUE, GREY, RED, Figure, figure, literal, whole_ticks
+from vkkit.views.style import BLUE, GREY, RED, Figure, figure, legend, literal, whole_ticks
 
 _WINDOW, _BINS = 40, 150  # a bin is at least a pixel each way
 
@@ -42,11 +43,12 @@ def _where(axes: Axes, wrong: np.ndarray, first: tuple[int, ...]) -> None:
     axes.set_title(f"Wrong: {wrong.sum():,} of {wrong.size:,}", size=10)
 
 
-def difference(report: Report) -> Figure:
+def difference(report: Report, ax: Any = None) -> Figure:
     if report.wrong is None or report.got is None or report.expected is None:
         raise ValueError(f"There are no differing elements to draw. {report!r}")
-    picture, (whole, near) = figure(1, 2, size=(9, 3.4))
-    picture.suptitle(literal(f"{report.call}: {report.output}"), size=10)
+    picture, (whole, near) = figure(1, 2, size=(9, 3.4), ax=ax)
+    if ax is None:
+        picture.suptitle(literal(f"{report.call}: {report.output}"), size=10)
     _where(whole, report.wrong, report.index or ())
     start = max(min(int(report.wrong.argmax()) - _WINDOW // 3, report.wrong.size - _WINDOW), 0)
     at = np.arange(start, min(start + _WINDOW, report.wrong.size))
@@ -62,5 +64,5 @@ def difference(report: Report) -> Figure:
     near.set(xlabel="index, flattened" if report.wrong.ndim > 1 else "index", ylabel="value")
     whole_ticks(near.xaxis, most=5)
     near.set_title(f"Around the first, at {list(report.index or ())}", size=10)
-    picture.legend(loc="outside lower right", ncols=4, frameon=False, fontsize=8)
+    legend(near, ncols=4, fontsize=8)
     return picture

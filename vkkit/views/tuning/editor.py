@@ -1,5 +1,7 @@
 """The explorer's grid editor, which sweeps what is typed into it in the background."""
 
+import contextlib
+import dataclasses
 import threading
 import weakref
 from collections.abc import Callable
@@ -29,6 +31,15 @@ def typed_configs(origin: Sweep, text: str) -> list[Config]:
     return list({config_key(config): config for config in typed}.values())
 
 
+def _seconds(text: str) -> float | None:
+    if text.strip().lower() in ("", "none"):
+        return None
+    with contextlib.suppress(ValueError):
+        if 0 < float(text) <= 1e6:
+            return float(text)
+    raise ValueError(f"The timeout is a number of seconds, such as 5, or empty; got {text!r}.")
+
+
 class GridEditor:
     """`show(sweep, origin)` is called when a sweep that was started from `origin` has more to be drawn."""
 
@@ -39,7 +50,14 @@ class GridEditor:
         self.preset = choice("grid of", [_THIS_GRID])
         self.text = ipywidgets.Textarea(rows=7, layout={"width": "34em"})
         self.progress = ipywidgets.HTML(layout={"flex": "1 1 16em", "height": "4.5em", "overflow": "hidden"})
-        buttons = side_by_side(self.start_button, self.stop_button, self.preset)
+        self.timeout = ipywidgets.Text(
+            description="timeout, s",
+            placeholder="none",
+            tooltip="With a timeout, configs run in a worker process, and one that hangs or crashes is marked failed.",
+            style={"description_width": "initial"},
+            layout={"width": "11em"},
+        )
+        buttons = side_by_side(self.start_button, self.stop_button, self.timeout, self.preset)
         self.box = ipywidgets.VBox([buttons, side_by_side(self.text, self.progress)])
         self.preset.observe(weakly(self._fill), "value")
         self._sweep: Sweep | None = None
@@ -56,6 +74,8 @@ class GridEditor:
             self._sweep = sweep
             self.preset.options = [_THIS_GRID, *(sweep.request.stage.variants if sweep.request else ())]
             self.preset.value = _THIS_GRID
+            if sweep.request and sweep.request.timeout:  # otherwise what was typed stays: it only adds safety
+                self.timeout.value = f"{sweep.request.timeout:g}"
             self.text.value = self._texts.get(sweep, configs_text(sweep.configs))
         self.preset.layout.display = None if len(self.preset.options) > 1 else "none"
         self._place()
@@ -73,7 +93,7 @@ class GridEditor:
     def start(self, reporting: Callable[[], AbstractContextManager[None]]) -> None:
         if not self.start_button.disabled:
             self.start_button.disabled, self.stop_button.disabled, self._stopping = True, False, False
-            arguments = reporting, self._sweep, self.text.value
+            arguments = reporting, self._sweep, self.text.value, self.timeout.value
             self._worker = threading.Thread(target=self._work, args=arguments, daemon=True)
             self._worker.start()
 
@@ -86,19 +106,24 @@ class GridEditor:
         if self._worker:
             self._worker.join()
 
-    def _work(self, reporting: Callable[[], AbstractContextManager[None]], origin: Sweep, text: str) -> None:
+    def _work(
+        self, reporting: Callable[[], AbstractContextManager[None]], origin: Sweep, text: str, timeout: str
+    ) -> None:
         with reporting():
-            self._run(origin, text)
+            if origin.request is None:
+                raise ValueError("A sweep from a file has no input to run on. Explore one that vkkit.tune() returned.")
+            from vkkit.tuning import tune  # looking at sweeps needs no Vulkan
+
+            request = dataclasses.replace(origin.request, timeout=_seconds(timeout), sweeps=1)
+            configs, self.progress.value = typed_configs(origin, text), text_html("starting")
+            with tune.links_for(request) as links:
+                self._run(tune.Tuner(request, configs, links), origin, text)
         self._tuner, self.progress.value = None, ""
         self.start_button.disabled, self.stop_button.disabled = False, True
         self._place()
 
-    def _run(self, origin: Sweep, text: str) -> None:
-        if origin.request is None:
-            raise ValueError("A sweep from a file has no input to run on. Explore one that vkkit.tune() returned.")
-        from vkkit.tuning.tune import Tuner  # looking at sweeps needs no Vulkan
-
-        self._tuner = tuner = Tuner(origin.request, typed_configs(origin, text))
+    def _run(self, tuner: Any, origin: Sweep, text: str) -> None:
+        self._tuner = tuner
         tuner.stopped = self._stopping
         tuner.refuse_bad_values(besides=origin.axes)
         self._texts[tuner.sweep] = text

@@ -18,7 +18,6 @@ from vkkit.views.tuning.editor import GridEditor
 from vkkit.views.tuning.tables import results_html, text_html
 from vkkit.views.widget import close_with_parts, weakly
 
-_METRICS = [("time", "time"), ("items/s", "items/s"), ("GB/s", "GB/s"), ("share of copy speed", "copy")]
 _ALL, _NO_AXIS = "all", "none"
 
 
@@ -29,6 +28,10 @@ def _offer(menu: Any, options: Sequence[Any], fallback: Any) -> None:
         menu.options = options
         menu.value = chosen if chosen in options else fallback
     menu.layout.display = None if len(options) > 1 else "none"
+
+
+def _metrics(sweep: Sweep) -> list[tuple[str, str]]:
+    return [("share of copy speed" if name == "copy" else name, name) for name in sweep.metrics]
 
 
 def _title(sweep: Sweep) -> str:
@@ -71,11 +74,11 @@ class Explorer(Panel):
         self.sweeps = list(sweeps)
         self.source = choice("sweep", _labels(sweeps))
         self.variant, self.x, self.y = choice("variant", []), choice("x", []), choice("y", [])
-        self.metric = choice("metric", _METRICS)
+        self.metric = choice("metric", _metrics(sweeps[0]))
         self.fixed: dict[str, Any] = {}  # a menu for each of the other axes
         self._others, self.details = side_by_side(), ipywidgets.HTML()
         self._editor = editor = GridEditor(weakly(self._show))
-        self.grid, self.preset = editor.text, editor.preset
+        self.grid, self.preset, self.timeout = editor.text, editor.preset, editor.timeout
         self.start_button, self.stop_button = editor.start_button, editor.stop_button
         self._place: tuple[Any, ...] | None = None  # the picked cell's axes and values
         self._shown: Sweep | None = None
@@ -104,6 +107,9 @@ class Explorer(Panel):
         _offer(self.x, free, free[0])
         rest = [*heatmap.varying(sweep, fixed, self._axis(self.x)), _NO_AXIS]
         _offer(self.y, rest, rest[0])
+        if list(self.metric.options) != (metrics := _metrics(sweep)):
+            chosen, self.metric.options = self.metric.value, metrics
+            self.metric.value = chosen if chosen in sweep.metrics else "time"
         self.source.layout.display = None if len(self.sweeps) > 1 else "none"
         if sweep is not self._shown:
             self._shown, self._place = sweep, None

@@ -1,6 +1,7 @@
 """A sweep over two of its axes."""
 
 import numbers
+import textwrap
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -13,9 +14,20 @@ from matplotlib.path import Path
 from matplotlib.ticker import NullLocator
 from matplotlib.transforms import Affine2D
 
-from vkkit.tuning.results import METRICS, Config, Result, axes_of, config_text, metric_value, number, time_unit
+from vkkit.tuning.results import (
+    STATISTICS,
+    Config,
+    Metric,
+    Result,
+    axes_of,
+    config_text,
+    metric_value,
+    number,
+    require_metric,
+    time_unit,
+)
 from vkkit.tuning.sweep import Sweep
-from vkkit.views.style import Figure, figure, ink_on, literal, timed_on
+from vkkit.views.style import Figure, figure, ink_on, legend, literal, timed_on
 
 _LOOKS: dict[str, dict[str, Any]] = {
     "wrong": {"facecolor": "#f6b8b3", "edgecolor": "#c0281c", "hatch": "xx"},
@@ -23,12 +35,19 @@ _LOOKS: dict[str, dict[str, Any]] = {
     "unsupported": {"facecolor": "#e2e2e2", "edgecolor": "#8a8a8a", "hatch": "//"},
     "pending": {"facecolor": "white", "edgecolor": "#b5b5b5", "hatch": ".."},
 }
-_BEST: dict[str, Any] = {"fill": False, "edgecolor": "#e0187a", "linewidth": 2.5}
-_TIED: dict[str, Any] = {"fill": False, "edgecolor": "#e0187a", "linewidth": 1.2, "linestyle": "--"}
+_LABELS = {
+    "GB/s": (1.0, "GB/s, input + output"),
+    "copy": (0.01, "% of copy speed"),
+    "registers": (1.0, "registers a thread"),
+    "shared memory": (1024.0, "shared memory, KiB"),
+}
+BEST: dict[str, Any] = {"fill": False, "edgecolor": "#e0187a", "linewidth": 2.5}
+TIED: dict[str, Any] = {"fill": False, "edgecolor": "#e0187a", "linewidth": 1.2, "linestyle": "--"}
 # The darkest colour, in times the best. Nearer, it would make noise look like a finding; farther, a few very slow
 # cells would leave the rest one colour.
 _DARKEST_FROM, _DARKEST_TO = 1.5, 8
 _POINTS_FOR_AN_INCH = 105  # the size of font at which a digit, with some room, is an inch wide
+_LETTERS_IN_AN_INCH = 13  # of a title
 _MARGINS = 1.9  # inches, for the y axis and the colour bar
 
 
@@ -96,8 +115,9 @@ class Cells:
             statuses.add("pending")
         return next((status for status in ("ok", *_LOOKS) if status in statuses), "")
 
-    def values(self, metric: str) -> np.ndarray:
+    def values(self, metric: Metric) -> np.ndarray:
         """By row and column; NaN where nothing is ok."""
+        require_metric(metric, self.sweep.results)
         nothing = [Result({}, "failed")]
         firsts = [[(self.at(i, j) or nothing)[0] for i in range(len(self.xs))] for j in range(len(self.ys))]
         return np.array([[metric_value(metric, one, self.sweep.copy_speed) for one in row] for row in firsts])
@@ -109,18 +129,26 @@ class Cells:
         return [name for name in self.sweep.axes if any(len({r.config.get(name) for r in g}) > 1 for g in groups)]
 
 
-def scale_of(values: np.ndarray, metric: str) -> tuple[float, str]:
+def scale_of(values: np.ndarray, metric: Metric) -> tuple[float, str]:
     known = values[np.isfinite(values)]
     if metric == "time":
         scale, unit = time_unit(float(known.min()) if known.size else 1e-3)
         return scale, f"median time, {unit}"
     if metric == "items/s":
         return (1e9, "billion items a second") if known.max(initial=0) >= 1e9 else (1e6, "million items a second")
-    return (0.01, "% of copy speed") if metric == "copy" else (1.0, METRICS[metric].label)
+    if callable(metric):
+        return 1.0, literal(getattr(metric, "__name__", "").replace("<lambda>", "").replace("_", " "))
+    if metric in _LABELS:
+        return _LABELS[metric]
+    power = int(np.clip(np.log10(known.max(initial=1)) // 3, 0, 5))
+    prefix = (
+        " kMGTP"[power] if metric == "FLOP/s" else ["", "thousand ", "million ", "billion ", "10¹² ", "10¹⁵ "][power]
+    )
+    return 1000.0**power, literal(f"{prefix}{metric}".strip())
 
 
-def draw(axes: Axes, cells: Cells, metric: str) -> None:
-    """Cell (column, row) is centred on those coordinates. Brighter is faster, whatever the metric."""
+def draw(axes: Axes, cells: Cells, metric: Metric) -> None:
+    """Cell (column, row) is centred on those coordinates. Brighter is faster, or takes less."""
     sweep, values = cells.sweep, cells.values(metric)
     scale, label = scale_of(values, metric)
     values = values / scale
@@ -128,8 +156,9 @@ def draw(axes: Axes, cells: Cells, metric: str) -> None:
     low, high = (positive.min(), positive.max()) if positive.size else (1, 1)
     timed = metric == "time"
     darkest = np.clip(high, low * _DARKEST_FROM, low * _DARKEST_TO)
-    norm = LogNorm(low, darkest) if timed else Normalize(0, high)
-    image = axes.imshow(values, cmap="viridis_r" if timed else "viridis", norm=norm, origin="lower", aspect="auto")
+    norm = LogNorm(low, darkest) if timed else Normalize(values[np.isfinite(values)].min(initial=0), high)
+    colours = "viridis_r" if timed or metric in STATISTICS else "viridis"
+    image = axes.imshow(values, cmap=colours, norm=norm, origin="lower", aspect="auto")
     if positive.size:  # with no timings there is no scale
         extend = "max" if timed and high > darkest else "neither"
         bar = axes.figure.colorbar(image, ax=axes, label=label, format=number, extend=extend)
@@ -137,10 +166,10 @@ def draw(axes: Axes, cells: Cells, metric: str) -> None:
             bar.set_ticks(list(np.geomspace(low, darkest, 5)))
             bar.ax.yaxis.set_minor_locator(NullLocator())
 
-    ties, inches = sweep.ties, axes.figure.bbox.width / axes.figure.dpi
+    ties, inches = sweep.ties, inches_for(axes)
     longest = max((len(number(value)) for value in positive), default=1)
     font = min(_POINTS_FOR_AN_INCH * (inches - _MARGINS) / (len(cells.xs) * longest), 8.5)
-    legend: dict[str, Any] = {}
+    keys: dict[str, Any] = {}
     hatched: defaultdict[str, list[Path]] = defaultdict(list)
     for row, column in np.ndindex(values.shape):
         status, results, corner = cells.status(column, row), cells.at(column, row), (column - 0.5, row - 0.5)
@@ -150,14 +179,14 @@ def draw(axes: Axes, cells: Cells, metric: str) -> None:
             ink = ink_on(image.to_rgba(values[row, column]))
             axes.text(column, row, number(values[row, column]), ha="center", va="center", size=font, color=ink)
         if status == "ok" and results[0] in ties:
-            name, look = ("best", _BEST) if results[0] is ties[0] else ("within noise of the best", _TIED)
+            name, look = ("best", BEST) if results[0] is ties[0] else ("within noise of the best", TIED)
             axes.add_patch(Rectangle(corner, 1, 1, zorder=3, clip_on=False, **look))
-            legend[name] = Patch(**look)
+            keys[name] = Patch(**look)
         if status == "ok" and any(result.status == "wrong" for result in results):
-            (legend["hides a wrong result"],) = axes.plot(column + 0.38, row + 0.3, "X", color="#e03020", mec="white")
+            (keys["hides a wrong result"],) = axes.plot(column + 0.38, row + 0.3, "X", color="#e03020", mec="white")
     for status, squares in hatched.items():  # as one shape each, since hatching is slow
         axes.add_artist(PathPatch(Path.make_compound_path(*squares), linewidth=0, **_LOOKS[status]))
-        legend[status] = Patch(**_LOOKS[status])
+        keys[status] = Patch(**_LOOKS[status])
 
     for axis, name, ticks in [(axes.xaxis, cells.x or "", cells.xs), (axes.yaxis, cells.y or "", cells.ys)]:
         step = 1 + len(ticks) // 24
@@ -171,19 +200,30 @@ def draw(axes: Axes, cells: Cells, metric: str) -> None:
         notes.append(f"best over {', '.join(cells.folded)}")
     if not sweep.checked:
         notes.append("unchecked")
-    lines = [literal(f"{sweep.stage}({sweep.inputs})"), literal("; ".join(notes))]
-    axes.set_title("\n".join(filter(None, [*lines, timed_on(sweep.device, sweep)])), size=9.5, wrap=True)
-    if legend:
-        names = sorted(legend, key=lambda name: ("best" not in name, name))
-        handles = [legend[name] for name in names]
-        axes.figure.legend(handles, names, loc="outside lower center", ncols=int(inches / 2), frameon=False)
+    title(axes, literal(f"{sweep.stage}({sweep.inputs})"), literal("; ".join(notes)), timed_on(sweep.device, sweep))
+    if keys:
+        names = sorted(keys, key=lambda name: ("best" not in name, name))
+        legend(axes, [keys[name] for name in names], names, ncols=max(int(inches / 2), 1))
+
+
+def inches_for(axes: Axes) -> float:
+    """The width of a plot with its margins. In a user's figure, that is its share."""
+    share = 1.0 if isinstance(axes.figure, Figure) else min(1.5 * axes.get_position().width, 1)
+    return float(share * axes.figure.bbox.width / axes.figure.dpi)
+
+
+def title(axes: Axes, *lines: str) -> None:
+    """Matplotlib would wrap it at the figure's edge, across a user's other plots."""
+    width = max(int(_LETTERS_IN_AN_INCH * inches_for(axes)), 20)
+    parts = [part for line in lines for part in line.splitlines()]
+    axes.set_title("\n".join(textwrap.fill(part, width) for part in parts), size=9.5, wrap=True)
 
 
 def size_of(cells: Cells) -> tuple[float, float]:
     return min(max(2.4 + 0.65 * len(cells.xs), 8), 11), min(max(2 + 0.34 * len(cells.ys), 3), 8)
 
 
-def heatmap(cells: Cells, metric: str) -> Figure:
-    picture, axes = figure(size=size_of(cells))
+def heatmap(cells: Cells, metric: Metric, ax: Any = None) -> Figure:
+    picture, axes = figure(size=size_of(cells), ax=ax)
     draw(axes, cells, metric)
     return picture

@@ -11,7 +11,7 @@ class NotebookBar(tqdm):
     def __init__(self, disable: bool | None, **options: Any) -> None:
         self._output = None if disable else display({"text/plain": ""}, raw=True, display_id=True)
         # With `gui`, tqdm prints nothing. Results come in bursts, so only their mean rate says anything.
-        super().__init__(disable=bool(disable), gui=True, miniters=0, smoothing=0, **options)
+        super().__init__(disable=bool(disable), gui=True, smoothing=0, **options)
         self.refresh()
 
     def display(self, msg: str | None = None, pos: int | None = None) -> None:
