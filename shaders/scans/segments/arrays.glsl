@@ -3,7 +3,7 @@
 
 #undef ARRAY
 #define ARRAY(k, first_word, Input, InputRun, input_bytes, Output, OutputRun, output_bytes) \
-    LIFT(value, first_word, x##k.at[i], position);
+    LIFT(value, first_word, input_bytes, x##k.at[i], position);
 Value load(uint i, uint position) {
     Value value = NOTHING;
     ARRAYS
@@ -13,7 +13,7 @@ Value load(uint i, uint position) {
 #undef ARRAY
 #define ARRAY(k, first_word, Input, InputRun, input_bytes, Output, OutputRun, output_bytes) \
     InputRun loaded##k = InputRuns##k(x##k).at[run]; \
-    [[unroll]] for (uint i = 0u; i < 4u; i++) LIFT(values[i], first_word, loaded##k[i], position + i);
+    [[unroll]] for (uint i = 0u; i < 4u; i++) LIFT(values[i], first_word, input_bytes, loaded##k[i], position + i);
 Value[4] load_run(uint run, uint position) {
     Value values[4] = Value[4](NOTHING, NOTHING, NOTHING, NOTHING);
     ARRAYS

@@ -1,12 +1,20 @@
 // An associative operator and its identity, on a Value of WORDS words, so that one shader serves every operator.
-// Each of the three kinds gives:
-//   NOTHING, merge(earlier, later)           the identity and the operator
-//   IN_ANY_ORDER                             whether the operator commutes
-//   LIFT(value, at, element, position)       puts an array's element into a Value, from the word `at` on
-//   LOWER(value, at, bytes)                  takes a result out again
-// ARRAYS has an ARRAY(number, at, Input, InputRun, input_bytes, Output, OutputRun, output_bytes) for each array that
-// the operator takes. Write ARRAYS among the push constants, which declares x0, result0 and so on.
+// Include it before any declaration. Each kind of MONOID gives:
+//   NOTHING, merge(earlier, later)                      the identity and the operator
+//   IN_ANY_ORDER                                        whether the operator commutes
+//   LIFT(value, first_word, bytes, element, position)   puts one array's element into a Value
+//   LOWER(value, first_word, bytes)                     takes one array's result out of it
+// ARRAYS has an ARRAY(...) for each array that the operator takes, which is defined anew for each use.
+// Among the push constants, it declares x0, result0, x1 and so on.
 #include "lib/core.glsl"
+
+#define NUMBERS 1
+#define POSITIONS 2
+#define FUNCTION 3
+
+#if MONOID == FUNCTION
+#include "arrays/elementwise/formula.glsl"
+#endif
 
 struct Value { uint word[WORDS]; };
 
@@ -20,13 +28,12 @@ void put(inout Value value, uint at, uint64_t bits) {
     value.word[at + 1u] = uint(bits >> 32);
 }
 
-#define NUMBERS 1
-#define POSITIONS 2
-#define FUNCTION 3
 #if MONOID == NUMBERS
 #include "numbers.glsl"
 #elif MONOID == POSITIONS
 #include "positions.glsl"
+#else
+#include "function.glsl"
 #endif
 
 // A run is four neighbours, which one load or store moves.
@@ -35,4 +42,5 @@ void put(inout Value value, uint at, uint64_t bits) {
     WRITES(Outputs##k, Output, output_bytes); WRITES(OutputRuns##k, OutputRun, 4 * output_bytes);
 ARRAYS
 #undef ARRAY
-#define ARRAY(k, first_word, Input, InputRun, input_bytes, Output, OutputRun, output_bytes) Inputs##k x##k; Outputs##k result##k;
+#define ARRAY(k, first_word, Input, InputRun, input_bytes, Output, OutputRun, output_bytes) \
+    Inputs##k x##k; Outputs##k result##k;

@@ -19,5 +19,5 @@ Value merge(Value earlier, Value later) {
 }
 
 #define NOTHING value_of(Number(NEUTRAL))
-#define LIFT(value, at, element, position) value = value_of(lift(OUTPUT(element)))
-#define LOWER(value, at, bytes) lower(number_of(value))
+#define LIFT(value, first_word, bytes, element, position) value = value_of(lift(OUTPUT(element)))
+#define LOWER(value, first_word, bytes) lower(number_of(value))

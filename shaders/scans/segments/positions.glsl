@@ -28,5 +28,5 @@ Value merge(Value a, Value b) {
 }
 
 #define NOTHING placed(~0u, Key(0))
-#define LIFT(value, at, element, position) value = placed(position, ranked(Key(element)))
-#define LOWER(value, at, bytes) value.word[0]
+#define LIFT(value, first_word, bytes, element, position) value = placed(position, ranked(Key(element)))
+#define LOWER(value, first_word, bytes) value.word[0]

@@ -3,11 +3,12 @@
 // A team takes `width` neighbouring slots, with `depth` threads sharing each, so that neighbours read neighbours.
 // Assumes that a team fits in a workgroup; and with by_runs, that x is read and has one column.
 #version 460
+#include "monoid.glsl"
+
 layout(local_size_x_id = 0) in;
 layout(constant_id = 1) const bool by_runs = false;
 
 #include "lib/grid.glsl"
-#include "monoid.glsl"
 
 READS(Partials, Value, 4);
 WRITES(Totals, Value, 4);

@@ -4,11 +4,12 @@
 // One thread makes one total. It climbs the tree from the segment's start and comes down to its end, so however long
 // the segment is, it reads under FAN rows of a level each way. With by_runs, assumes one column.
 #version 460
+#include "monoid.glsl"
+
 layout(local_size_x_id = 0) in;
 layout(constant_id = 1) const bool by_runs = false;
 
 #include "lib/grid.glsl"
-#include "monoid.glsl"
 
 READS(Partials, Value, 4);
 READS(Offsets, uint, 4);

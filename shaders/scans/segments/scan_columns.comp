@@ -3,10 +3,11 @@
 // Out, as `writes` says: each chunk's total, or what precedes each row, in `sums`; or the running totals, in the results.
 // With `heads`, assumes that chunk is a multiple of 4.
 #version 460
+#include "segmented.glsl"
+
 layout(local_size_x_id = 0) in;
 
 #include "lib/grid.glsl"
-#include "segmented.glsl"
 
 const uint TOTALS = 0u, CARRIES = 1u, INCLUSIVE = 2u, EXCLUSIVE = 3u;
 

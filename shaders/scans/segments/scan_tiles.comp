@@ -2,10 +2,10 @@
 // One pass: a workgroup scans a tile of local_size * items rows, and looks back through `state` no further than a head.
 // A lone tile has no state. Assumes whole subgroups, items a multiple of 4, and at most 15 WORDS.
 #version 460
+#include "segmented.glsl"
+
 layout(local_size_x_id = 0) in;
 layout(constant_id = 1) const uint items = 16u;
-
-#include "segmented.glsl"
 
 Segmented shuffled(Segmented own, uint lane) {
     [[unroll]] for (uint i = 0u; i < WORDS; i++) own.value.word[i] = subgroup_shuffle(own.value.word[i], lane);

@@ -14,18 +14,21 @@ from vkkit.kit import (
     ceil_div,
     empty,
     flat,
+    flatten,
     glsl_type,
     length_of,
     lookback_state,
     pick,
+    rebuild,
     require_numbers,
     require_whole_subgroups,
     shader,
     stage,
     uploads,
 )
+from vkkit.stages.arrays.formula import Formula, trace
 from vkkit.stages.scans.lines import Lines, reduce_lines, reduce_segments, scan_lines
-from vkkit.stages.scans.monoids import POSITIONS, Monoid, Numbers, Positions
+from vkkit.stages.scans.monoids import POSITIONS, Function, Monoid, Numbers, Positions
 from vkkit.stages.scans.scan_reference import check, reduce_reference, scan_reference
 from vkkit.stages.scans.segments import prepare_segments, safe_offsets
 
@@ -83,25 +86,42 @@ class _Whole:
 
 
 def _prepare(arguments: dict[str, Any]) -> None:
-    uploads("x")(arguments)
+    """For a function, `x` may be a tree of arrays. A tuple of numbers is still one array."""
+    op = arguments["op"]
+    leaves, structure = flatten(arguments["x"]) if callable(op) else ([], None)
+    if all(map(np.isscalar, leaves)):
+        leaves, structure = [arguments["x"]], None
+    arrays = {str(number): leaf for number, leaf in enumerate(leaves)}
+    uploads(*arrays)(arrays)
+    arguments["x"] = rebuild(structure, arrays.values())
+    if callable(op) and not isinstance(op, Formula):
+        arguments["op"] = trace(op, 2 * [rebuild(structure, [one.dtype for one in arrays.values()])])
+    if isinstance(arguments["identity"], list):
+        arguments["identity"] = tuple(arguments["identity"])
     prepare_segments(arguments)
 
 
 def _facts(arguments: Mapping[str, Any]) -> dict[str, int]:
-    """For scan.toml: whether the scan restarts anywhere, and the bytes that it accumulates for an element."""
-    x = arguments["x"]
-    restarts = arguments["segments"] is not None or (arguments["axis"] is not None and x.ndim > 1)
-    return {"restarts": restarts, "value_bytes": max(x.dtype.itemsize, np.dtype(arguments["dtype"] or "u4").itemsize)}
+    """For scan.toml: whether the scan can restart, and about how many bytes it accumulates for an element."""
+    arrays, traced = flatten(arguments["x"])[0], callable(arguments["op"])
+    restarts = traced or arguments["segments"] is not None or (arguments["axis"] is not None and arrays[0].ndim > 1)
+    dtypes = [one.dtype for one in arrays] if arguments["dtype"] is None else [np.dtype(arguments["dtype"])]
+    return {"restarts": restarts, "value_bytes": sum(max(dtype.itemsize, 4) for dtype in dtypes) + 4 * traced}
 
 
-def _monoid(x: Array, op: str, dtype: DTypeLike | None, reduces: bool) -> Monoid:
+def _monoid(what: str, x: Any, op: Any, dtype: DTypeLike | None, identity: Any) -> Monoid:
+    if isinstance(op, Formula):
+        if dtype is not None:
+            raise TypeError(f"{what}: a function keeps the types of x. Leave dtype out, and convert x with .astype().")
+        return Function(what, x, op, identity)
     require_numbers(x, "x")
-    if op in ("sum", "min", "max"):
-        return Numbers(x, op, dtype)
-    if reduces and op in POSITIONS:
-        return Positions(x, op, dtype)
-    others = ", 'argmin' or 'argmax'" if reduces else ""
-    raise ValueError(f"op is 'sum', 'min' or 'max'{others}; got {op!r}.")
+    positions = POSITIONS if what == "reduce" else ()
+    if op not in ("sum", "min", "max", *positions):
+        others = "".join(f", or {name!r}" for name in positions)
+        raise ValueError(f"op is 'sum', 'min' or 'max'{others}, or a function of two values; got {op!r}.")
+    if identity is not None:
+        raise TypeError(f"{what}: identity is for an op that is a function. {op!r} has its own, so leave it out.")
+    return Positions(x, op, dtype) if op in positions else Numbers(x, op, dtype)
 
 
 @stage(
@@ -121,6 +141,7 @@ def scan(
     dtype: DTypeLike | None = None,
     axis: int | None = None,
     segments: Any = None,
+    identity: Any = None,
     *,
     config: Config,
 ) -> Any:
@@ -130,11 +151,16 @@ def scan(
 
     axis: scans along that axis, and keeps the shape.
     segments: offsets that rise from 0 to `len(x)`. The scan runs down the rows, and starts afresh at each offset.
+    op, identity: any associative `op(earlier, later)` that `elementwise` can trace, and its result for no elements.
+        `x` may then be a tuple of arrays of one shape. Their types are kept.
 
     >>> vkkit.scan([1, 2, 3, 4, 5], segments=[0, 2, 5]).numpy().tolist()
     [1, 3, 3, 7, 12]
+    >>> compose = lambda f, g: (f[0] * g[0], f[1] * g[0] + g[1])  # for y[i] = a[i] * y[i - 1] + b[i]
+    >>> vkkit.scan(([2, 2, 2], [1, 0, 5]), compose, identity=(1, 0))[1].numpy().tolist()
+    [1, 2, 9]
     """
-    monoid = _monoid(x, op, dtype, reduces=False)
+    monoid = _monoid("scan", x, op, dtype, identity)
     _tile(config)
     if axis is None and segments is None:
         monoid.inputs = [flat(one, "x") for one in monoid.inputs]
@@ -162,6 +188,7 @@ def reduce(
     dtype: DTypeLike | None = None,
     axis: int | None = None,
     segments: Any = None,
+    identity: Any = None,
     *,
     config: Config,
 ) -> Any:
@@ -171,17 +198,18 @@ def reduce(
 
     axis: reduces only that axis.
     segments: S + 1 offsets that rise from 0 to `len(x)`. Gives S rows, with the identity for an empty segment.
+    op, identity: any associative function, as for `scan`.
 
     >>> vkkit.reduce([[1, 8], [4, 2]], "max", axis=0).numpy().tolist()
     [4, 8]
     """
-    monoid = _monoid(x, op, dtype, reduces=True)
+    monoid = _monoid("reduce", x, op, dtype, identity)
     _tile(config)
     x = monoid.inputs[0]
     lines = Lines.of(x, axis, segments is not None)
     if segments is not None:
         return monoid.returned(reduce_segments(monoid, lines, safe_offsets("reduce", segments, x), config))
-    if not lines.line_rows and op != "sum":
+    if not lines.line_rows and op in ("min", "max", *POSITIONS):
         raise ValueError(f"An empty {'array' if axis is None else 'axis'} has no {op}.")
     if isinstance(monoid, Numbers) and lines.is_whole:
         whole = _Whole(monoid, config)

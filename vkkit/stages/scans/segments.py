@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from vkkit.kit import Array, array, ceil_div, empty, fault_flag, glsl_type, host_array, length_of, shader
+from vkkit.kit import Array, array, ceil_div, empty, fault_flag, flatten, glsl_type, host_array, length_of, shader
 
 _RULE = "segments must be offsets that rise from 0 to the array's length"
 _GROUP_OFFSETS, _MAX_GROUPS = 2048, 1024
@@ -23,8 +23,7 @@ def prepare_segments(arguments: dict[str, Any]) -> None:
     """For a stage's `prepare`, once its first argument is on the device. Checks host offsets, and uploads them."""
     if arguments["segments"] is None or isinstance(arguments["segments"], Array):
         return
-    offsets, first = host_array(arguments["segments"]), next(iter(arguments.values()))
-    rows = first if isinstance(first, Array) else first[0]
+    offsets, rows = host_array(arguments["segments"]), flatten(arguments)[0][0]
     _check_form(offsets.dtype, offsets.shape, rows)
     advice = "From the segments' lengths, make them with np.r_[0, np.cumsum(lengths)]."
     if offsets[0] != 0:
