@@ -4,7 +4,7 @@
 
 // The rows first, first + step, ... before `stop`: of x, or else of `partials`. Row 0 is at the element `origin`.
 Value fold_rows(bool of_x, uint origin, uint first, uint stop, uint step) {
-    const uint BATCH = WORDS <= 2 ? 8u : 4u;
+    const uint BATCH = VALUE_WORDS <= 2 ? 8u : 4u;
     Value total = NOTHING;
     for (uint row = first; row < stop; row += BATCH * step) {
         Value batch[BATCH];
@@ -27,7 +27,7 @@ Value fold_rows(bool of_x, uint origin, uint first, uint stop, uint step) {
 
 // Where x has one column: those of its elements from `start` up to `end` that lie in the runs first, first + step, ...
 Value fold_runs(uint origin, uint start, uint end, uint first, uint step) {
-    const uint BATCH = WORDS <= 2 ? 4u : 2u;
+    const uint BATCH = VALUE_WORDS <= 2 ? 4u : 2u;
     Value total = NOTHING;
     for (uint run = first; start < end && 4u * run < end; run += BATCH * step) {
         Value batch[BATCH][4];

@@ -4,7 +4,7 @@
 // make NaN of that: 0 * infinity in a product of maps, 0 / 0 in a running mean.
 
 const bool IN_ANY_ORDER = false;
-const uint FILLED = WORDS - 1u;
+const uint FILLED = VALUE_WORDS - 1u;
 
 Value merge(Value earlier, Value later) {
     Value merged = later;
@@ -18,6 +18,6 @@ void put_element(inout Value value, uint first_word, uint bytes, uint64_t bits) 
     value.word[FILLED] = 1u;
 }
 
-#define NOTHING Value(uint[WORDS](IDENTITY_WORDS, 0u))
+#define NOTHING Value(uint[VALUE_WORDS](IDENTITY_WORDS, 0u))
 #define LIFT(value, first_word, bytes, element, position) put_element(value, first_word, bytes, uint64_t(element))
 #define LOWER(value, first_word, bytes) (bytes == 8 ? get_64(value, first_word) : uint64_t(get_32(value, first_word)))

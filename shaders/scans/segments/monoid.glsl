@@ -1,4 +1,4 @@
-// An associative operator and its identity, on a Value of WORDS words, so that one shader serves every operator.
+// An associative operator and its identity, on a Value of VALUE_WORDS words, so that one shader serves every operator.
 // Include it before any declaration. Each kind of MONOID gives:
 //   NOTHING, merge(earlier, later)                      the identity and the operator
 //   IN_ANY_ORDER                                        whether the operator commutes
@@ -16,7 +16,7 @@
 #include "arrays/elementwise/formula.glsl"
 #endif
 
-struct Value { uint word[WORDS]; };
+struct Value { uint word[VALUE_WORDS]; };
 
 #define GET(bits, value, at) JOIN(get, _, bits)(value, at)
 uint get_32(Value value, uint at) { return value.word[at]; }

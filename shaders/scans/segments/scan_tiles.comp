@@ -1,6 +1,6 @@
 // In: x, one column of count * per_count live rows, and its heads (segmented.glsl). Out: each segment's running total.
 // One pass: a workgroup scans a tile of local_size * items rows, and looks back through `state` no further than a head.
-// A lone tile has no state. Assumes whole subgroups, items a multiple of 4, and at most 15 WORDS.
+// A lone tile has no state. Assumes whole subgroups, items a multiple of 4, and at most 15 VALUE_WORDS.
 #version 460
 #include "segmented.glsl"
 
@@ -8,27 +8,27 @@ layout(local_size_x_id = 0) in;
 layout(constant_id = 1) const uint items = 16u;
 
 Segmented shuffled(Segmented own, uint lane) {
-    [[unroll]] for (uint i = 0u; i < WORDS; i++) own.value.word[i] = subgroup_shuffle(own.value.word[i], lane);
+    [[unroll]] for (uint i = 0u; i < VALUE_WORDS; i++) own.value.word[i] = subgroup_shuffle(own.value.word[i], lane);
     return Segmented(own.value, subgroup_shuffle(own.has_head, lane));
 }
 
-#if WORDS == 1
+#if VALUE_WORDS == 1
 #define VALUE_BITS 64
 uint64_t to_bits(Segmented own) { return join_halves(uvec2(own.value.word[0], own.has_head)); }
 Segmented from_bits(uint64_t bits) { return Segmented(Value(uint[1](uint(bits))), uint(bits >> 32)); }
 #else
-#define VALUE_BITS (32 * WORDS + 32)
-uint[WORDS + 1] to_bits(Segmented own) {
-    uint bits[WORDS + 1];
-    [[unroll]] for (uint i = 0u; i < WORDS; i++) bits[i] = own.value.word[i];
-    bits[WORDS] = own.has_head;
+#define VALUE_BITS (32 * VALUE_WORDS + 32)
+uint[VALUE_WORDS + 1] to_bits(Segmented own) {
+    uint bits[VALUE_WORDS + 1];
+    [[unroll]] for (uint i = 0u; i < VALUE_WORDS; i++) bits[i] = own.value.word[i];
+    bits[VALUE_WORDS] = own.has_head;
     return bits;
 }
 
-Segmented from_bits(uint bits[WORDS + 1]) {
+Segmented from_bits(uint bits[VALUE_WORDS + 1]) {
     Value value;
-    [[unroll]] for (uint i = 0u; i < WORDS; i++) value.word[i] = bits[i];
-    return Segmented(value, bits[WORDS]);
+    [[unroll]] for (uint i = 0u; i < VALUE_WORDS; i++) value.word[i] = bits[i];
+    return Segmented(value, bits[VALUE_WORDS]);
 }
 #endif
 

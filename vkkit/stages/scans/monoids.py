@@ -46,7 +46,7 @@ class Monoid:
         for number, (x, output, first_word) in enumerate(zip(inputs, outputs, _first_words(outputs), strict=False)):
             types = (f"{glsl_type(one)}, {glsl_type(one, 4)}, {one.itemsize}" for one in (x.dtype, output))
             entries.append(f"ARRAY({number}, {first_word}u, {', '.join(types)})")
-        self.macros = macros | {"WORDS": words, "ARRAYS": " ".join(entries)}
+        self.macros = macros | {"VALUE_WORDS": words, "ARRAYS": " ".join(entries)}
 
     def empty_results(self, shape: tuple[int, ...]) -> list[Array]:
         return [empty(shape, dtype) for dtype in self.outputs]
