@@ -2,6 +2,12 @@
 // The loads of a batch are all under way before the first is used. One past the end reads the last again.
 #include "arrays.glsl"
 
+// A choice of values and not a branch, into which a compiler would move the load.
+Value kept_if(bool wanted, Value value) {
+    Value nothing = NOTHING;
+    return wanted ? value : nothing;
+}
+
 // The rows first, first + step, ... before `stop`: of x, or else of `partials`. Row 0 is at the element `origin`.
 Value fold_rows(bool of_x, uint origin, uint first, uint stop, uint step) {
     const uint BATCH = VALUE_WORDS <= 2 ? 8u : 4u;
@@ -18,9 +24,7 @@ Value fold_rows(bool of_x, uint origin, uint first, uint stop, uint step) {
                 batch[i] = partials.at[origin + min(row + i * step, stop - 1u) * columns];
             }
         }
-        [[unroll]] for (uint i = 0u; i < BATCH; i++) {
-            if (row + i * step < stop) total = merge(total, batch[i]);
-        }
+        [[unroll]] for (uint i = 0u; i < BATCH; i++) total = merge(total, kept_if(row + i * step < stop, batch[i]));
     }
     return total;
 }
@@ -36,7 +40,7 @@ Value fold_runs(uint origin, uint start, uint end, uint first, uint step) {
         }
         [[unroll]] for (uint i = 0u; i < 4u * BATCH; i++) {
             uint element = 4u * (run + i / 4u * step) + i % 4u;
-            if (element - start < end - start) total = merge(total, batch[i / 4u][i % 4u]);
+            total = merge(total, kept_if(element - start < end - start, batch[i / 4u][i % 4u]));
         }
     }
     return total;

@@ -23,7 +23,8 @@ Key ranked(Key bits) {
 }
 
 Value merge(Value a, Value b) {
-    bool wins = rank_of(b) > rank_of(a) || (rank_of(b) == rank_of(a) && b.word[0] < a.word[0]);
+    bool higher = rank_of(b) > rank_of(a), equal = rank_of(b) == rank_of(a), sooner = b.word[0] < a.word[0];
+    bool wins = equal ? sooner : higher;
     return wins ? b : a;
 }
 

@@ -1,7 +1,7 @@
 // In: x as [rows, columns] with count * per_count live rows, and its heads (segmented.glsl); or else `partials`.
 // One thread walks down `chunk` rows of one column, starting from its place in `carries` unless that is None.
-// Out, as `writes` says: each chunk's total, or what precedes each row, in `sums`; or the running totals, in the results.
-// With `heads`, assumes that chunk is a multiple of 4.
+// Out, as `writes` says: each chunk's total, or what precedes each row, in `sums`; or the running totals in the
+// results. With `heads`, assumes that chunk is a multiple of 4.
 #version 460
 #include "segmented.glsl"
 
@@ -37,10 +37,11 @@ void main() {
     for (uint row = start; row < end; row += 4u) {
         Segmented batch[4];
         if (IS_NONE(partials)) {
-            uint own_heads = four_heads(heads, line_rows, row);
             [[unroll]] for (uint i = 0u; i < 4u; i++) {
-                batch[i] = Segmented(load(min(row + i, end - 1u) * columns + column, 0u), own_heads >> i & 1u);
+                batch[i].value = load(min(row + i, end - 1u) * columns + column, 0u);
             }
+            uint own_heads = four_heads(heads, line_rows, row);
+            [[unroll]] for (uint i = 0u; i < 4u; i++) batch[i].has_head = own_heads >> i & 1u;
         } else {
             [[unroll]] for (uint i = 0u; i < 4u; i++) batch[i] = partials.at[min(row + i, end - 1u) * columns + column];
         }

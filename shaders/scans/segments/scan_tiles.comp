@@ -94,10 +94,15 @@ void main() {
     // Past the end it reads the last run again, which changes nothing before the end.
     uint first = tile * (TILE / 4u) + gl_SubgroupID * SUBGROUP_SIZE * RUNS + gl_SubgroupInvocationID;
     Value values[RUNS][4];
-    uint own_heads[RUNS];
-    [[unroll]] for (uint r = 0u; r < RUNS; r++) values[r] = load_run(min(first + r * SUBGROUP_SIZE, (n - 1u) / 4u), 0u);
+    uint runs[RUNS], own_heads[RUNS];
     [[unroll]] for (uint r = 0u; r < RUNS; r++) {
-        own_heads[r] = four_heads(heads, line_rows, 4u * min(first + r * SUBGROUP_SIZE, (n - 1u) / 4u));
+        runs[r] = min(first + r * SUBGROUP_SIZE, (n - 1u) / 4u);
+        values[r] = load_run(runs[r], 0u);
+    }
+    if (IS_NONE(heads)) { // one branch for all the runs, so that their loads overlap
+        [[unroll]] for (uint r = 0u; r < RUNS; r++) own_heads[r] = regular_heads(line_rows, 4u * runs[r]);
+    } else {
+        [[unroll]] for (uint r = 0u; r < RUNS; r++) own_heads[r] = marked_heads(heads, 4u * runs[r]);
     }
 
     // Scan the stretch. A lane's first `open` elements come before its first head, so they still lack what precedes it.

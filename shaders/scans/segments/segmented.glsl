@@ -17,11 +17,18 @@ Segmented join(Segmented earlier, Segmented later) {
 
 READS(Heads, uint, 4);
 
-// A bit for each of four rows from `first` on. They come from `heads`, and then `first` is a multiple of 4;
-// or, if that is None, every line_rows-th row is a head.
-uint four_heads(Heads heads, uint line_rows, uint first) {
-    if (!IS_NONE(heads)) return heads.at[first / 32u] >> first % 32u & 15u;
+// These give a bit for each of four rows from `first` on. Here, where every line_rows-th row is a head.
+uint regular_heads(uint line_rows, uint first) {
     uint past = first % line_rows, ahead = past == 0u ? 0u : line_rows - past;
     uint pattern = line_rows == 1u ? 15u : 1u | 1u << min(line_rows, 4u);
     return pattern << min(ahead, 4u) & 15u;
+}
+
+// From what heads.comp has marked. Assumes that `first` is a multiple of 4.
+uint marked_heads(Heads heads, uint first) {
+    return heads.at[first / 32u] >> first % 32u & 15u;
+}
+
+uint four_heads(Heads heads, uint line_rows, uint first) {
+    return IS_NONE(heads) ? regular_heads(line_rows, first) : marked_heads(heads, first);
 }

@@ -93,8 +93,11 @@ def test_mixed_types_in_a_named_tuple_and_a_function_that_cannot_take_its_identi
     assert np.array_equal(seen.odd, [False, *np.logical_xor.accumulate(x.odd[:-1])])
 
 
-def test_a_ufunc_takes_a_tuple_of_numbers_as_one_array():
-    assert int(vkkit.reduce((2, 3, 7), np.multiply, identity=1)) == 42
+def test_a_ufunc_on_one_array():
+    x = np.full(400, 0.75, np.float32)  # its products pass through the subnormal numbers
+    products = checked(vkkit.scan, x, np.multiply, identity=1, config=SMALL)
+    assert np.allclose(products, 0.75 ** np.arange(1, 401), 1e-5, 1e-37)
+    assert vkkit.scan(tuple(x[:2]), np.multiply, identity=1, config=SMALL).numpy().tolist() == [0.75, 0.5625]
 
 
 PAIR = np.int32([1, 2]), np.int32([3, 4])
@@ -104,12 +107,12 @@ PAIR = np.int32([1, 2]), np.int32([3, 4])
     ("arguments", "error", "message"),
     [
         ({"identity": None}, TypeError, "needs identity="),
-        ({"identity": (1, 0, 0)}, TypeError, "each of the 2 in x"),
+        ({"identity": (1, 0, 0)}, TypeError, "one number for each array"),
         ({"identity": (1, np.inf)}, ValueError, "inf is no int32"),
         ({"identity": (0.5, 0)}, ValueError, "0.5 is no int32"),
         ({"x": PAIR[0], "op": "sum", "identity": 0}, TypeError, "has its own"),
         ({"dtype": np.int64}, TypeError, "Leave dtype out"),
-        ({"op": lambda f, g: f[0] + g[0]}, TypeError, "a value for each of the 2"),
+        ({"op": lambda f, g: f[0] + g[0]}, TypeError, "one value for each array"),
         ({"op": lambda f, g: (f[0], f[1] < g[1])}, TypeError, "makes int32, bool of int32, int32"),
         ({"op": lambda f, g: (f[0], f[1] ** g[1])}, TypeError, "must take any values"),
         ({"x": {"a": PAIR[0], "b": PAIR[1]}, "op": lambda f, g: {"b": f["b"], "a": g["a"]}}, TypeError, "their order"),

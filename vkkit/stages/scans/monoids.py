@@ -118,7 +118,7 @@ class Function(Monoid):
 
     def _check(self, what: str, op: Formula) -> None:
         if not _alike(op.structure, self._structure):
-            raise TypeError(f"{what}: op must return a value for each of the {len(self._dtypes)} in x, in their order.")
+            raise TypeError(f"{what}: op must return one value for each array of x, in their order.")
         if op.results != self._dtypes:
             given, returned = (", ".join(map(str, dtypes)) for dtypes in (self._dtypes, op.results))
             raise TypeError(f"{what}: op must keep its types, but makes {returned} of {given}. Convert with .astype().")
@@ -141,8 +141,8 @@ class Function(Monoid):
         values, structure = flatten(identity)
         if not _alike(structure, self._structure) or not all(isinstance(one, Real | np.bool_) for one in values):
             raise TypeError(
-                f"{what}: a function needs identity=, with a number for each of the {len(self._dtypes)} in x, in their "
-                f"order. That is what it gives for no elements, such as 1 for a product. Got {identity!r}."
+                f"{what}: a function needs identity=, with one number for each array of x, in their order. "
+                f"That is its result for no elements, such as 1 for a product. Got {identity!r}."
             )
         data = b""
         for value, dtype in zip(values, self._dtypes, strict=True):

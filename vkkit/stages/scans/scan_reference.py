@@ -121,12 +121,20 @@ def reduce_reference(
     return prefixes.take(np.where(starts < ends, ends - 1, -1), shape if segments is None else (len(ends), *shape))
 
 
+def _excused(got: np.ndarray, expected: np.ndarray) -> np.ndarray:
+    """A device may flush subnormal numbers to zero, and a long product often passes through those."""
+    if got.dtype.kind != "f" or got.shape != expected.shape:
+        return got
+    return np.where(np.maximum(abs(got), abs(expected)) <= np.finfo(got.dtype).smallest_normal, expected, got)
+
+
 def check(reference: Callable[..., Any]) -> Callable[..., None]:
     """Exact, but for floats from a function, and for float sums, whose error is relative to the magnitudes so far."""
 
     def judge(result: Any, expected: Any, x: Any, op: Any, axis: Any, segments: Any) -> None:
         if callable(op):
-            compare(result, expected)
+            leaves, structure = flatten(result)
+            compare(rebuild(structure, [*map(_excused, leaves, flatten(expected)[0])]), expected)
         elif op == "sum" and result.dtype.kind == "f":
             magnitudes = reference(np.nan_to_num(np.abs(x, dtype=np.float64), posinf=0), axis=axis, segments=segments)
             compare(result, expected, rtol=0, atol=RELATIVE_TOLERANCE[result.itemsize] * magnitudes)
