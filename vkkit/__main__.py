@@ -72,6 +72,9 @@ def cases(size: int = 20_000) -> Iterator[Case]:
     yield Case("histogram, weighted", vkkit.histogram, lambda: (reals[0], 64, (1, 2), reals[1]))
     yield Case("scan, minimum", vkkit.scan, lambda: (reals[0], "min"))
     yield Case("scan, int64", vkkit.scan, lambda: (keys.astype(np.int64),))
+    yield Case("scan by segments", vkkit.scan, lambda: (keys, "sum", False, None, None, [0, 5, 5, size // 9, size]))
+    yield Case("scan of columns", vkkit.scan, lambda: (keys.reshape(-1, 4), "sum", False, None, 0))
+    yield Case("reduce by segments", vkkit.reduce, lambda: (keys, "sum", None, None, [0, 5, 5, size // 9, size]))
     yield Case("sort, float64", vkkit.sort, lambda: (points.ravel(),))
     yield Case("argsort by segments", vkkit.argsort, lambda: (keys, False, None, -1, [0, 5, 5, 90, size // 9, size]))
     yield Case("matmul, float16", vkkit.matmul, halves, {})
@@ -79,6 +82,7 @@ def cases(size: int = 20_000) -> Iterator[Case]:
     # A look-back goes wrong, if at all, when many workgroups race each other.
     many, cloud = rng.integers(0, 2**32, 2**21, np.uint32), rng.standard_normal((2**19, 3), np.float32)
     yield Case("scan, many tiles", vkkit.scan, lambda: (many,), {"variant": "lookback", "items": 8})
+    yield Case("scan of rows, many tiles", vkkit.scan, lambda: (many.reshape(8, -1), "sum", False, None, 1))
     yield Case("compact, many tiles", vkkit.compact, lambda: (many, many % 3 == 0))
     yield Case("sort, many tiles", vkkit.sort, lambda: (many,), {"variant": "onesweep"})
     yield Case("depth_sort, many tiles", vkkit.depth_sort, lambda: (cloud, camera.view_proj), {"variant": "lookback"})

@@ -24,6 +24,11 @@ def wide_scan(words):
     assert np.array_equal(vkkit.scan(words, dtype=np.uint64), np.cumsum(words, dtype=np.uint64))
 
 
+def segmented_scan(words):
+    cuts = np.sort(words[: words[0] % 200] % len(words))
+    checked(vkkit.scan, words, segments=np.r_[0, cuts, len(words)])
+
+
 def compact(words):
     mask = words < words[0]
     assert np.array_equal(vkkit.compact(words, mask), words[mask])
@@ -64,7 +69,9 @@ def cull_in_sort(words):
     cull(words, {"variant": "in_sort", "sort.variant": "onesweep"})
 
 
-@pytest.mark.parametrize("stage", [scan, wide_scan, compact, sort, sort_in_halves, argsort, cull, cull_in_sort])
+@pytest.mark.parametrize(
+    "stage", [scan, wide_scan, segmented_scan, compact, sort, sort_in_halves, argsort, cull, cull_in_sort]
+)
 def test_fresh_sizes_and_data(rng, device, unguarded, stage):
     for _ in range(REPEATS):
         n = int(2 ** rng.uniform(12, 16 if device.software else 22.5))
@@ -72,7 +79,7 @@ def test_fresh_sizes_and_data(rng, device, unguarded, stage):
 
 
 def shipped_tiles(stage):
-    configs = [rule["config"] for rule in rules._read(stage)]
+    configs = [rule["config"] for rule in rules._read(stage) if "restarts" not in rule.get("at_least", {})]
     sizes = itertools.accumulate((one.get("local_size") for one in configs), lambda earlier, own: own or earlier)
     return {(size, one["items"]) for size, one in zip(sizes, configs, strict=True) if "items" in one}
 
