@@ -8,6 +8,7 @@ import pytest
 import trimesh
 
 import vkkit
+from vkkit.stages.raster.texture import texture_reference
 from vkkit.views.scenes.shading import shade_mesh
 
 SQUARE = """v 0 0 0
@@ -127,13 +128,170 @@ def test_binary_ply_of_mixed_polygons(tmp_path, order):
     assert mesh.triangles.tolist() == [[0, 1, 2], [0, 2, 3], [4, 3, 2], [4, 3, 2], [4, 2, 1], [4, 1, 0]]
 
 
+def text_ply(vertex, face, *rows, more=""):
+    """Five corners of a square and a triangle, each with the values in `vertex`."""
+    header = "ply\nformat ascii 1.0\nelement vertex 5\n"
+    header += "".join(f"property {kind}\n" for kind in ["float x", "float y", "float z", *vertex])
+    header += f"element face {len(rows)}\nproperty list uchar uint vertex_indices\n"
+    header += "".join(f"property {kind}\n" for kind in face)
+    corners = [" ".join([xyz, *vertex.values()]) for xyz in ["0 0 0", "1 0 0", "1 1 0", "0 1 0", "2 0 0"]]
+    return header + more + "\n".join(["end_header", *corners, *rows, ""])
+
+
+def test_ply_with_edges_a_signature_and_spare_numbers(tmp_path):
+    edges = "element edge 1\nproperty int vertex1\nproperty int vertex2\n"
+    text = text_ply({}, [], "3 0 1 2 9 9", "3 0 2 3", more=edges).replace("element", "Created by Blender\nelement", 1)
+    assert vkkit.load_mesh(saved(tmp_path, "a.ply", text + "1 4\n")).triangles.tolist() == [[0, 1, 2], [0, 2, 3]]
+
+
+MIXED_UVS = text_ply(
+    {}, ["list uchar float texcoord", "int texnumber"], "4 0 1 2 3 8 0 0 1 0 1 1 0 1 0", "3 1 4 2 6 0 0 1 0 1 1 1"
+)
+
+
+def test_ply_with_uvs_on_quads_and_triangles(tmp_path):
+    mesh = vkkit.load_mesh(saved(tmp_path, "a.ply", MIXED_UVS))
+    assert len(mesh.vertices) == 6  # only vertex 1 has two UVs
+    assert mesh.vertices[mesh.triangles[2], 0].tolist() == [1, 2, 1]
+    assert mesh.uvs[mesh.triangles[1:]].tolist() == [[[0, 1], [1, 0], [0, 0]], [[0, 1], [1, 1], [1, 0]]]
+
+
+def test_ply_with_a_texture_for_each_face(tmp_path):
+    for name in "red", "blue":
+        PIL.Image.new("RGB", (4, 4), name).save(tmp_path / f"{name} map.png")
+    comments = "comment TextureFile red map.png\ncomment TextureFile blue map.png\nelement"
+    mesh = vkkit.load_mesh(saved(tmp_path, "a.ply", MIXED_UVS.replace("element", comments, 1)))
+    colors = texture_reference(mesh.texture, mesh.uvs[mesh.triangles].mean(axis=1))
+    assert colors.tolist() == [[1, 0, 0], [1, 0, 0], [0, 0, 1]]
+
+
+def test_ply_of_triangle_strips(tmp_path):
+    text = text_ply({}, [], "8 3 0 2 1 -1 1 4 2").replace("face", "tristrips").replace("uint", "int")
+    assert vkkit.load_mesh(saved(tmp_path, "a.ply", text)).triangles.tolist() == [[3, 0, 2], [2, 0, 1], [1, 4, 2]]
+
+
+def with_colors(kind, values, prefix=""):
+    names = [f"{kind} {prefix}{name}" for name in ("red", "green", "blue")]
+    return text_ply(dict(zip(names, values.split(), strict=True)), [], "3 0 1 2")
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("a.ply", with_colors("uchar", "255 51 0")),
+        ("a.ply", with_colors("ushort", "65535 13107 0")),
+        ("a.ply", with_colors("float", "1 0.2 0", "diffuse_")),
+        ("a.ply", text_ply({}, ["uchar red", "uchar green", "uchar blue"], "3 0 1 2 255 51 0", "3 0 2 3 9 9 9")),
+        ("a.obj", "v 0 0 0 1 .2 0\nv 1 0 0 1 .2 0 1\nv 1 1 0 1 .2 0\nv 0 1 0 1\nf 1 2 3 4"),
+        ("a.obj", "v 0 0 0 255 51 0\nv 1 0 0 255 51 0\nv 1 1 0 255 51 0\nf 1 2 3"),
+    ],
+    ids=range(6),
+)
+def test_vertex_colors(tmp_path, name, text):
+    mesh = vkkit.load_mesh(saved(tmp_path, name, text))
+    assert (mesh.colors.shape, mesh.colors.dtype) == (mesh.vertices.shape, np.float32)
+    np.testing.assert_allclose(mesh.colors[mesh.triangles[0]], [[1, 0.2, 0]] * 3)
+
+
+@pytest.mark.parametrize("kind", ["obj", "ply"])
+def test_concave_faces_cover_their_own_area_and_keep_their_winding(tmp_path, rng, kind):
+    outlines = [np.roll([[0, 0], [2, 1], [0, 2], [1, 1]], shift, axis=0) for shift in range(4)]  # darts
+    outlines.append([[0, 0], [3, 0], [3, 3], [0, 3], [0, 0], [1, 1], [1, 2], [2, 2], [2, 1], [1, 1]])  # with a hole
+    for size in rng.integers(5, 30, 40):
+        angles = (np.arange(size) + rng.random(size)) * 2 * np.pi / size
+        outlines.append(np.c_[np.cos(angles), np.sin(angles)] * rng.uniform(0.2, 1, (size, 1)))
+    frames = np.linalg.qr(rng.normal(size=(len(outlines), 3, 3))).Q
+    points = np.vstack([np.c_[one, np.zeros(len(one))] @ frames[i] + [10 * i, 0, 0] for i, one in enumerate(outlines)])
+    faces = np.split(np.arange(len(points)), np.cumsum([len(one) for one in outlines])[:-1])
+    if kind == "obj":
+        rows = [["v", *point] for point in points] + [["f", *face + 1] for face in faces]
+    else:
+        header = text_ply({}, [], *[""] * len(faces)).partition("end_header")[0].replace("x 5", f"x {len(points)}")
+        rows = [[header + "end_header"], *points, *([len(face), *face] for face in faces)]
+    mesh = vkkit.load_mesh(saved(tmp_path, f"a.{kind}", "\n".join(" ".join(map(str, row)) for row in rows)))
+    a, b, c = mesh.vertices[mesh.triangles.T].astype(np.float64)
+    owners = np.rint(a[:, 0] / 10).astype(int)
+    areas = np.sum(np.cross(b - a, c - a) * np.cross(frames[owners, 0], frames[owners, 1]), axis=1) / 2
+    shoelace = [(x @ np.roll(y, -1) - y @ np.roll(x, -1)) / 2 for x, y in map(np.transpose, outlines)]
+    assert areas.min() > -1e-4
+    assert (np.diff(owners) >= 0).all()
+    np.testing.assert_allclose(np.bincount(owners, areas), shoelace, atol=1e-3)
+
+
+@pytest.mark.filterwarnings("error")
+def test_map_coordinates_get_a_warning_whose_advice_works(tmp_path):
+    text = "v 500000.0 5400000.0 10\nv 500000.1 5400000.0 10\nv 500000.0 5400000.1 10\nf 1 2 3\n"
+    with pytest.warns(UserWarning, match=r"a\.obj lies so far.*origin=\(500000, 5400000, 10\)"):
+        vkkit.load_mesh(path := saved(tmp_path, "a.obj", text))
+    mesh = vkkit.load_mesh(path, origin=(500000, 5400000, 10))
+    np.testing.assert_allclose(mesh.vertices, [[0, 0, 0], [0.1, 0, 0], [0, 0.1, 0]], atol=1e-7)
+    vkkit.load_mesh(saved(tmp_path, "coarse.obj", text.replace("000.1", "900.1")))
+    with pytest.raises(ValueError, match="origin is three numbers"):
+        vkkit.load_mesh(path, origin=5)
+
+
+def test_faces_with_no_usemtl_take_the_only_material(tmp_path):
+    RED_OVER_BLUE.save(tmp_path / "paint.png")
+    saved(tmp_path, "a.mtl", "newmtl only\nKd 0 0 0\nmap_Kd -o 0.5 0 -s 2 3 -clamp on paint.png\n")
+    mesh = vkkit.load_mesh(saved(tmp_path, "a.obj", "mtllib a.mtl\n" + SQUARE))
+    assert mesh.texture[0, 0].tolist() == [1, 0, 0]
+    assert mesh.uvs[2].tolist() == [2.5, -2]
+    assert mesh.materials == (("only", (1, 1, 1), ("clamp", "clamp"), "linear"),)
+    saved(tmp_path, "b.mtl", "newmtl other\nKd 0.5\n")
+    for line, warning in ("", "no `usemtl` line"), ("usemtl third\n", "'third', which its .mtl file does not define"):
+        with pytest.warns(UserWarning, match=warning):
+            assert not vkkit.load_mesh(saved(tmp_path, "a.obj", f"mtllib a.mtl b.mtl\n{line}{SQUARE}")).materials
+
+
+def test_an_image_of_16_bits_keeps_them_and_a_damaged_one_is_named(tmp_path):
+    PIL.Image.fromarray(np.uint16([[1, 40000]])).save(tmp_path / "a.png")
+    saved(tmp_path, "a.mtl", "newmtl only\nmap_Kd a.png\n")
+    path = saved(tmp_path, "a.obj", "mtllib a.mtl\n" + SQUARE)
+    np.testing.assert_allclose(vkkit.load_mesh(path).texture * 65535, [[[1] * 3, [40000] * 3]], rtol=1e-6)
+    saved(tmp_path, "a.png", (tmp_path / "a.png").read_bytes()[:40])
+    with pytest.warns(UserWarning, match=r"'a\.png', which is damaged"):
+        assert vkkit.load_mesh(path).texture is None
+
+
+BOX = trimesh.creation.box()
+
+
+@pytest.mark.filterwarnings("error")
+def test_stl_as_people_save_it(tmp_path):
+    binary, text = BOX.export(file_type="stl"), BOX.export(file_type="stl_ascii")
+    named = text.replace("solid ", "solid vertex of a facet", 1)
+    for data in binary + b"\n", b"solid" + binary[5:] + b"\r\n", text.upper(), named.replace("\n", "\r\n"):
+        mesh = vkkit.load_mesh(saved(tmp_path, "box.stl", data))
+        np.testing.assert_array_equal(mesh.vertices[mesh.triangles], BOX.triangles)
+    with pytest.warns(UserWarning, match="50 bytes after the 12 triangles"):
+        vkkit.load_mesh(saved(tmp_path, "box.stl", binary + binary[-50:]))
+
+
+@pytest.mark.parametrize("kind", ["ply", "stl"])
+def test_a_binary_file_that_was_copied_as_text(tmp_path, kind):
+    data = trimesh.creation.icosphere(2).apply_scale(0.54).export(file_type=kind)
+    with pytest.raises(ValueError, match="line-end conversion"):
+        vkkit.load_mesh(saved(tmp_path, f"ball.{kind}", data.replace(b"\n", b"\r\n")))
+
+
 @pytest.mark.filterwarnings("ignore")
-@pytest.mark.parametrize(("name", "clean"), [("a.ply", polygons_ply()), ("a.obj", f"{SQUARE}f -1 -2 -3".encode())])
+@pytest.mark.parametrize(
+    ("name", "clean"),
+    [
+        ("a.ply", polygons_ply()),
+        ("a.ply", MIXED_UVS.encode()),
+        ("a.obj", f"{SQUARE}f -1 -2 -3\nf 1 3 2 4 1 2".encode()),
+        ("a.stl", BOX.export(file_type="stl")),
+        ("a.stl", BOX.export(file_type="stl_ascii").encode()),
+    ],
+    ids=range(5),
+)
 def test_a_damaged_file_loads_or_raises_value_error(tmp_path, rng, name, clean):
     loaded = 0
     for _ in range(200):
         data = np.frombuffer(clean, np.uint8)[: rng.choice([len(clean), rng.integers(1, len(clean))])].copy()
-        data[rng.integers(len(data), size=2)] = rng.choice(list(b"019 \n-/#f\0\xff"), 2)
+        places = rng.integers(len(data), size=rng.integers(1, 3))
+        data[places] = rng.choice(list(b"019 \n-/#f\0\xff"), len(places))
         with contextlib.suppress(ValueError):
             mesh = vkkit.load_mesh(saved(tmp_path, name, data.tobytes()))
             assert mesh.vertices[mesh.triangles].shape[1:] == (3, 3)
@@ -189,6 +347,10 @@ def test_text_ply_cut_short(tmp_path):
         ("a.obj", "v 1 2\n" + SQUARE, "'v 1 2' is cut short"),
         ("a.ply", polygons_ply().replace(b"face 3", b"face 3000000000"), "promises 3,000,000,000 faces"),
         ("a.ply", polygons_ply().replace(b"face 3", b"face 2"), "more than the 2 faces"),
+        ("a.ply", text_ply({}, [], "3 0 1 5"), "out of range for its 5 vertices"),
+        ("a.ply", text_ply({}, [], "3 0 1", "3 0 1 2 3"), "cut short or damaged"),
+        ("a.ply", text_ply({}, [], "3 0 1 x"), "other than numbers"),
+        ("a.ply", text_ply({"float f_dc_0": "1"}, []), "vkkit.load_splats"),
         ("a.glb", "version https://git-lfs.github.com/spec/v1", "LFS pointer"),
         ("a.gltf", "<html>", "cannot be read as GLTF"),
     ],

@@ -1,7 +1,10 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
 import vkkit
+from vkkit.scene.meshes import Material
 from vkkit.views.scenes.shading import shade_mesh
 
 CORNERS = np.float32([[-1, -1, 0], [1, -1, 0], [-1, 1, 0], [1, 1, 0]])
@@ -38,4 +41,16 @@ def test_the_inspector_follows_its_controls(uvs):
     inspector.zoom.value = 0.25
     assert inspector.report.endswith("background")
     assert inspector.error is None
+    inspector.close()
+
+
+def test_the_inspector_shows_colours_and_names_the_material_as_text():
+    pytest.importorskip("anywidget")
+    mesh = vkkit.Mesh(CORNERS, QUAD, colors=np.tile([1, 0.5, 0], (4, 1)))
+    inspector = replace(mesh, materials=(Material("<b>oak</b>"),), material_ids=np.zeros(4, int)).inspect((9, 9))
+    red, green, blue = inspector.buffers.picture[4, 4]
+    assert (red, blue) == (pytest.approx(2 * green), 0)
+    assert "material 0 '<b>oak</b>'" in inspector.report
+    assert inspector.report.endswith("1.000   0.500   0.000")
+    assert "<b>" not in inspector._text.value
     inspector.close()

@@ -1,5 +1,6 @@
 """Reads PLY's tables: a mesh's all at once, and splats a block at a time, so that they are never in memory twice."""
 
+import contextlib
 import itertools
 import os
 import struct
@@ -36,6 +37,7 @@ class Lists(NamedTuple):
 
 
 Table = dict[str, np.ndarray | Lists]
+_Types = dict[str, list[np.dtype]]  # a property has one, or two if it is a list
 
 
 class Ply:
@@ -71,6 +73,8 @@ class Ply:
         match words:
             case [] | ["obj_info", *_]:
                 pass
+            case [word, *_] if not last and word not in ("format", "element", "property"):
+                pass  # old versions of Blender sign the file without saying "comment"
             case ["format", name, _] if name in _BYTE_ORDERS:
                 self.format = name
             case ["element", name, rows] if rows.isdecimal() and name not in self.elements:
@@ -131,14 +135,15 @@ class Ply:
         """Every element, by property. The numbers of a text file all come as float64."""
         self._file.seek(self._start)
         data, text, order = self._file.read(), self.format == "ascii", _BYTE_ORDERS[self.format]
+        lines = None
         if text:  # from here on it is a binary file whose every type is float64
-            data = _numbers(data).tobytes()
+            data, lines = _numbers(data)
         tables, at = {}, 0
         for name, element in self.elements.items():
             kinds = {key: element.lists.get(key, (kind,)) for key, kind in element.properties.items()}
             types = {key: [np.dtype("f8" if text else one).newbyteorder(order) for one in kinds[key]] for key in kinds}  # type: ignore[arg-type]
             try:
-                tables[name], at = _table(data, at, element.rows, types)
+                tables[name], at = _table(data, at, element.rows if types else 0, types, lines)
             except (EOFError, struct.error):
                 raise ValueError(
                     f"it is cut short or damaged: its header promises {element.rows:,} {_rows_of(name)}."
@@ -152,23 +157,28 @@ def _rows_of(name: str) -> str:
     return {"vertex": "vertices", "face": "faces"}.get(name, f"rows of '{name}'")
 
 
-def _numbers(text: bytes) -> np.ndarray:
-    with warnings.catch_warnings(action="error"):  # before NumPy 2.3, a word that is no number only gave a warning
-        try:
-            return np.fromstring(text.strip(b"\0\t\n\r "), sep=" ")
-        except (ValueError, DeprecationWarning):
-            raise ValueError("it is damaged: its rows hold something other than numbers.") from None
+def _numbers(text: bytes) -> tuple[bytes, np.ndarray]:
+    """As float64, with the byte at which each line begins and the last ends."""
+    text = text.strip(b"\0\t\n\r ")
+    lines = 8 * np.unique(np.cumsum([0, *(len(line.split()) for line in text.splitlines())]))
+    # Before NumPy 2.3, a word that is no number only gave a warning.
+    with warnings.catch_warnings(action="error"), contextlib.suppress(ValueError, DeprecationWarning):
+        if len(data := np.fromstring(text, sep=" ").tobytes()) == lines[-1]:
+            return data, lines
+    raise ValueError("it is damaged: its rows hold something other than numbers.")
 
 
-def _table(data: bytes, start: int, rows: int, types: dict[str, list[np.dtype]]) -> tuple[Table, int]:
-    """An element, and where it ends. A property has one type, or two if it is a list."""
-    if start + rows * sum(kinds[0].itemsize for kinds in types.values()) > len(data):
+def _table(data: bytes, start: int, rows: int, types: _Types, lines: np.ndarray | None) -> tuple[Table, int]:
+    """An element, and where it ends. A text file's rows are its `lines`, whose spare numbers are passed over."""
+    if lines is not None:
+        lines = lines[lines.searchsorted(start) :][: rows + 1]
+    least = sum(kinds[0].itemsize for kinds in types.values())
+    if start + rows * least > len(data) or (lines is not None and len(lines) <= rows):
         raise EOFError
-    rows = rows if types else 0
     # Most files' rows are all like the first, and then nothing needs walking.
-    first, end = _walk(data, start, min(rows, 1), types)
+    first, end = _walk(data, start, min(rows, 1), types, lines)
     stride, end = end - start, start + rows * (end - start)
-    if rows and end <= len(data):
+    if rows and end <= len(data) and (lines is None or (np.diff(lines) == stride).all()):
         table: Table = {}
         for (name, kinds), (at,) in zip(types.items(), first.T, strict=True):
             column = np.ndarray(rows, kinds[0], data, at, (stride,))
@@ -182,17 +192,17 @@ def _table(data: bytes, start: int, rows: int, types: dict[str, list[np.dtype]])
                 break
         else:
             return table, end
-    places, end = _walk(data, start, rows, types)
+    places, end = _walk(data, start, rows, types, lines)
     return {name: _gather(data, at, kinds) for (name, kinds), at in zip(types.items(), places.T, strict=True)}, end
 
 
-def _walk(data: bytes, at: int, rows: int, types: dict[str, list[np.dtype]]) -> tuple[np.ndarray, int]:
-    """Where each property of each row begins, and where the last ends."""
+def _walk(data: bytes, at: int, rows: int, types: _Types, lines: np.ndarray | None) -> tuple[np.ndarray, int]:
+    """Where each property of each row begins, and where the last row ends."""
     places, steps = array("q"), []
     for head, *item in types.values():
-        length_at = struct.Struct(head.str[0].replace("|", "=") + head.char.replace("l", "q").replace("L", "Q"))
-        steps.append((head.itemsize, length_at.unpack_from, item[0].itemsize if item else 0))
-    for _ in range(rows):
+        code = head.str[0].replace("|", "=") + head.char.replace("l", "q").replace("L", "Q")  # as `struct` spells it
+        steps.append((head.itemsize, struct.Struct(code).unpack_from, item[0].itemsize if item else 0))
+    for row in range(rows):
         for size, length_of, item_size in steps:
             places.append(at)
             if item_size:
@@ -200,8 +210,10 @@ def _walk(data: bytes, at: int, rows: int, types: dict[str, list[np.dtype]]) -> 
                     raise EOFError
                 at += int(length) * item_size
             at += size
-    if at > len(data):
-        raise EOFError
+        end = len(data) if lines is None else int(lines[row + 1])
+        if at > end:
+            raise EOFError
+        at = at if lines is None else end
     return np.array(places, np.int64).reshape(rows, len(types)), at
 
 

@@ -1,5 +1,5 @@
-// In: each pixel's triangle and normal, and its colour or None. Out: a picture in 0..1, on black.
-// The light stands a little above the camera and shines on both faces. It dims a texture less than bare clay.
+// In: each pixel's triangle and normal, and its colour or None, for bare clay. Out: a picture in 0..1, on black.
+// The light stands a little above the camera and shines on both faces.
 #version 460
 layout(local_size_x = 256) in;
 
@@ -17,6 +17,7 @@ layout(push_constant) uniform Arguments {
     Vectors colors;
     Rows view_proj;
     Picture picture;
+    float ambient; // the share of a colour that shows where no light falls
     uint n;
 };
 
@@ -32,6 +33,6 @@ void main() {
     vec3 down = unit(view_proj.at[1].xyz), forward = unit(cross(unit(view_proj.at[0].xyz), down));
     float facing = min(abs(dot(unit(normals.at[i]), unit(forward + 0.3 * down))), 1.0);
     bool bare = IS_NONE(colors);
-    vec3 lit = bare ? CLAY * (0.2 + 0.8 * facing) : colors.at[bare ? 0u : i] * (0.6 + 0.4 * facing);
+    vec3 lit = (bare ? CLAY : colors.at[bare ? 0u : i]) * mix(ambient, 1.0, facing);
     picture.at[i] = triangle.at[i] < 0 ? vec3(0.0) : clamp(lit, 0.0, 1.0);
 }

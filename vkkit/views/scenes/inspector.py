@@ -1,5 +1,8 @@
 """A mesh's buffers side by side, with a camera to move and one pixel to look into."""
 
+import html
+from dataclasses import replace
+
 import ipywidgets
 import numpy as np
 from matplotlib.axes import Axes
@@ -9,7 +12,7 @@ from vkkit.framework.trees import to_host
 from vkkit.scene.camera import Camera, Up, bounding_sphere
 from vkkit.scene.meshes import Mesh
 from vkkit.views.panel import NARROW_INCHES, Panel, slider
-from vkkit.views.scenes.shading import Buffers, mesh_buffers
+from vkkit.views.scenes.shading import Buffers, atlas_of, mesh_buffers
 from vkkit.views.style import Figure, figure
 
 
@@ -50,20 +53,30 @@ def describe_pixel(mesh: Mesh, buffers: Buffers, pixel: tuple[int, int]) -> str:
     if triangle < 0:
         return heading + "background"
     corners, weights = np.asarray(buffers.raster.triangles)[triangle], np.append(weights, max(1 - weights.sum(), 0))
-    positions = np.asarray(mesh.vertices)[corners]
+
+    def blended(values: np.ndarray) -> np.ndarray:
+        return np.vstack([np.asarray(values)[corners], weights @ np.asarray(values)[corners]])
+
     columns = {
         "weight": np.append(weights, 1)[:, None],
-        "position": np.vstack([positions, weights @ positions]),
+        "position": blended(mesh.vertices),
         "normal": np.vstack([np.asarray(mesh.normals)[corners], np.asarray(buffers.normals)[pixel]]),
     }
     if buffers.uvs is not None:
         columns["uv"] = np.vstack([np.asarray(mesh.uvs)[corners], np.asarray(buffers.uvs)[pixel]])
+    if atlas := atlas_of(mesh):
+        columns["uv in its image"] = blended(atlas.uvs)
+    if mesh.colors is not None:
+        columns["colour"] = blended(mesh.colors)
     table = [[f"{label:<16}" for label in ["", *(f"vertex {index}" for index in corners), "this pixel"]]]
     for name, values in columns.items():
         cells = [" ".join(f"{value:7.3f}" for value in row) for row in values]
         table.append([cell.rjust(max(map(len, cells))) for cell in [name.center(len(cells[0])), *cells]])
     color = ", ".join(f"{value:.3f}" for value in np.asarray(buffers.picture)[pixel])
     heading += f"triangle {triangle}, depth {depth:.6f}, shaded ({color})"
+    if mesh.materials and mesh.material_ids is not None:
+        number = int(np.asarray(mesh.material_ids)[corners[0]])
+        heading += f", material {number} {mesh.materials[number].name!r}".removesuffix(" ''")
     return "\n".join([heading, *map("    ".join, zip(*table, strict=True))])
 
 
@@ -71,7 +84,7 @@ class MeshInspector(Panel):
     """`buffers` holds the NumPy arrays on show, and `report` the text about the chosen pixel."""
 
     def __init__(self, mesh: Mesh, size: tuple[int, int], up: Up) -> None:
-        self.mesh = Mesh(mesh.vertices, mesh.triangles, mesh.vertex_normals(), mesh.uvs, mesh.texture)
+        self.mesh = replace(mesh, normals=mesh.vertex_normals())
         self._sphere, self._up, self._lens = bounding_sphere(mesh.vertices), up, {"height": size[0], "width": size[1]}
         self.azimuth, self.elevation = slider("azimuth (°)", 30, -180, 180), slider("elevation (°)", 35, -90, 90)
         self.zoom = slider("zoom", 1.0, 0.25, 8.0, 0.05)
@@ -93,7 +106,7 @@ class MeshInspector(Panel):
         self.buffers, pixel = to_host(self._on_device), (self.row.value, self.column.value)
         self.report = describe_pixel(self.mesh, self.buffers, pixel)
         heading, _, table = self.report.partition("\n")
-        self._text.value = f"{heading}<pre>{table}</pre>"
+        self._text.value = f"{html.escape(heading)}<pre>{table}</pre>"
         return buffers_figure(self.buffers, pixel, self.narrow)
 
     def clicked(self, axes: Axes, x: float, y: float) -> None:
