@@ -19,8 +19,8 @@ from .runtime.operators import empty as empty
 from .runtime.operators import zeros as zeros
 from .sanitizer.report import sanitize as sanitize
 from .scene.camera import Camera as Camera
+from .scene.mesh_files import load_mesh as load_mesh
 from .scene.meshes import Mesh as Mesh
-from .scene.meshes import load_mesh as load_mesh
 from .scene.splat_files import load_splats as load_splats
 from .scene.splats import Splats as Splats
 from .stages.arrays.creation import arange as arange
@@ -60,6 +60,7 @@ from .tuning.measure import compare as compare
 from .tuning.measure import measure as measure
 from .tuning.sweep import load_sweep as load_sweep
 from .tuning.tune import tune as tune
+from .views.scenes.shading import base_color as base_color
 from .views.scenes.viewer import view as view
 
 __version__: str
