@@ -46,6 +46,7 @@ def test_every_variant_translates_to_metal():
 @pytest.mark.parametrize("lanes", [32, 64])
 def test_amd_builds_every_default_without_spills(tmp_path, lanes):
     device = imagined("amd-rdna3", lanes)
+    device.features -= {"shaderBufferFloat32AtomicAdd"}  # new in RDNA 3
     builds = [
         tuple(build) for build in [*survey(device, ALL_TYPES), *other_builds(device)] if build.constants is not None
     ]
