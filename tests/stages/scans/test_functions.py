@@ -39,7 +39,6 @@ def stacked(results, axis=1):
     return np.stack(results, axis)
 
 
-@pytest.mark.subgroups
 def test_a_scan_keeps_its_operands_in_order(rng):
     x = maps(rng, OFFSETS[-1])
     for segments, exclusive in itertools.product([None, OFFSETS], [False, True]):
