@@ -72,9 +72,10 @@ def cases(size: int = 20_000) -> Iterator[Case]:
     yield Case("histogram, weighted", vkkit.histogram, lambda: (reals[0], 64, (1, 2), reals[1]))
     yield Case("scan, minimum", vkkit.scan, lambda: (reals[0], "min"))
     yield Case("scan, int64", vkkit.scan, lambda: (keys.astype(np.int64),))
-    yield Case("scan by segments", vkkit.scan, lambda: (keys, "sum", False, None, None, [0, 5, 5, size // 9, size]))
+    offsets = [0, 5, 5, size // 9, size]
+    yield Case("scan by segments", vkkit.scan, lambda: (keys, "sum", False, None, None, offsets), {"items": 4})
     yield Case("scan of columns", vkkit.scan, lambda: (keys.reshape(-1, 4), "sum", False, None, 0))
-    yield Case("reduce by segments", vkkit.reduce, lambda: (keys, "sum", None, None, [0, 5, 5, size // 9, size]))
+    yield Case("reduce by segments", vkkit.reduce, lambda: (keys, "sum", None, None, offsets))
     yield Case("sort, float64", vkkit.sort, lambda: (points.ravel(),))
     yield Case("argsort by segments", vkkit.argsort, lambda: (keys, False, None, -1, [0, 5, 5, 90, size // 9, size]))
     yield Case("matmul, float16", vkkit.matmul, halves, {})
