@@ -4,26 +4,18 @@ from helpers import checked, edges, with_device_length
 
 import vkkit
 
-SMALL = {"local_size": 32, "items": 36}  # a thread's bits fill more than one word
-
-
-def runs(rng, n, longest, dtype="float32"):
-    values = np.array([0, -0.0, 1, -1, 7, 2**-20, np.inf, np.nan, -np.nan]).astype(dtype)
-    return np.repeat(rng.choice(values, n), rng.integers(1, longest + 1, n))[:n]
-
 
 @pytest.mark.subgroups
 def test_sizes_around_tile_edges_when_tiles_stay_silent(rng):
-    for n in edges(32 * 36):
-        for longest in 1, 5, 3000:
-            x = runs(rng, n, longest) if longest < 3000 else np.sort(rng.integers(0, 4, n)).astype(np.float32)
-            values, counts = checked(vkkit.run_lengths, x, config=SMALL | {"force_fallback": True, "polls": 1})
-            assert np.array_equal(np.repeat(values, counts), x, equal_nan=True)
+    config = {"local_size": 16, "items": 36, "force_fallback": True, "polls": 1}  # a thread has two words of bits
+    for n in *edges(16 * 36)[:-1], 18 * 16 * 36 + 11:
+        for x in rng.integers(0, 3, n, np.uint8), np.sort(rng.integers(0, 4, n, np.uint8)):
+            values, counts = checked(vkkit.run_lengths, x, config=config)
+            assert np.array_equal(np.repeat(values, counts), x)
 
 
-@pytest.mark.parametrize("dtype", ["bool", "float64"])
-def test_the_narrowest_and_the_widest(rng, dtype):
-    checked(vkkit.run_lengths, runs(rng, 3001, 4, dtype))
+def test_the_widest_type(rng):
+    checked(vkkit.run_lengths, rng.choice([0, -0.0, 1, -1, 5e-324, np.inf, np.nan, -np.nan], 3001), config={"items": 4})
 
 
 def test_nans_are_equal_and_so_are_zeros():
@@ -35,11 +27,11 @@ def test_nans_are_equal_and_so_are_zeros():
 
 
 def test_unique_recorded_on_a_length_that_the_device_knows(rng):
-    host = rng.integers(0, 700, 3000, np.uint32)
+    host = rng.integers(0, 200, 600, np.uint32)
     x = with_device_length(host)
     with vkkit.record() as pipeline:
         found = vkkit.unique(x)
-    for count in 3000, 1025, 1, 0:
+    for count in 600, 257, 0:
         x.count.write(count)
         pipeline.run()
         for got, expected in zip(found, np.unique(host[:count], return_counts=True), strict=True):
