@@ -255,8 +255,9 @@ def test_under_a_profile(add_one):
         assert {one.kind for one in vkkit.sanitize(add_one, X).findings} == {"out of bounds"}
 
 
-# The variants of argsort are those of sort_pairs.
-BUILT_IN = {case.label: case for case in cases(5000) if not re.search("many tiles|argsort,", case.label)}
+# The variants of argsort are those of sort_pairs. unique and the sorted scatter are chains of other stages.
+REPEATS = "many tiles|argsort,|unique|scatter, sorted"
+BUILT_IN = {case.label: case for case in cases(5000) if not re.search(REPEATS, case.label)}
 BUILT_IN["matmul, packed"] = BUILT_IN["matmul, coopmat"]._replace(config={"variant": "coopmat", "packed": True})
 
 
