@@ -126,6 +126,12 @@ OTHER_VALUES = {
         '[2, 4, 8, 16, 32], "pad": [0, 1, 2]': '[4], "pad": [0, 3]',
         "pad = 1": "pad = 16",
     },
+    "13_neighbours": {
+        '.splat"), 1500': '.splat")[::40], 0',
+        "0.03, 2": "0.1, 5",
+        "SIDE = 64": "SIDE = 5",
+        "width=420, height=400": "width=64, height=48",
+    },
 }
 
 
