@@ -85,7 +85,7 @@ def of_expressions(data, n):
 def of_groups(data, n):
     """Few types, since each has pipelines of its own. The stages' own tests try the wide ones under profiles."""
     labels = data(n, "uint32", 0, 3000)
-    yield Case(vkkit.unique, (data(min(n, 500), "uint32", 0, 99),))
+    yield Case(vkkit.unique, (labels,))
     yield Case(vkkit.run_lengths, (labels,))
     yield Case(vkkit.searchsorted, (vkkit.array(np.arange(0, 3000, 3, np.uint32)), labels))
     yield Case(vkkit.scatter, (data(n), labels, 3000, "min"))

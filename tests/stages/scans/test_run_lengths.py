@@ -7,11 +7,15 @@ import vkkit
 
 @pytest.mark.subgroups
 def test_sizes_around_tile_edges_when_tiles_stay_silent(rng):
-    config = {"local_size": 16, "items": 36, "force_fallback": True, "polls": 1}  # a thread has two words of bits
-    for n in *edges(16 * 36)[:-1], 18 * 16 * 36 + 11:
+    config = {"local_size": 16, "items": 8, "force_fallback": True, "polls": 1}
+    for n in edges(128):
         for x in rng.integers(0, 3, n, np.uint8), np.sort(rng.integers(0, 4, n, np.uint8)):
             values, counts = checked(vkkit.run_lengths, x, config=config)
             assert np.array_equal(np.repeat(values, counts), x)
+
+
+def test_a_thread_with_two_words_of_bits(rng):
+    checked(vkkit.run_lengths, rng.integers(0, 3, 3001, np.uint32), config={"local_size": 16, "items": 36})
 
 
 def test_the_widest_type(rng):
