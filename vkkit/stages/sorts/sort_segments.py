@@ -5,6 +5,7 @@ Longer ones go through a radix sort together, each with its own part of one tabl
 """
 
 import math
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -54,6 +55,11 @@ def _check(results: list[np.ndarray], expected: list[np.ndarray]) -> None:
     compare([result[..., : expected[0].shape[-1]] for result in results], expected, 0, 0)
 
 
+def _widest_moved(arguments: Mapping[str, Any]) -> dict[str, int]:
+    """The type of the offsets has no bearing on the tiles."""
+    return {"itemsize": max(one.dtype.itemsize for one in (arguments["keys"], arguments["values"]) if one is not None)}
+
+
 def _tiles_each(n: int, tile: int) -> int:
     return min(max(n // (tile * _ENOUGH_GROUPS), 1), _MOST_TILES)
 
@@ -89,6 +95,7 @@ def _sort_long(sorting: passes.Sorting, marking: dict[str, Any], config: Config)
     reference=sort_segments_reference,
     check=_check,
     rules="sort_segments",
+    facts=_widest_moved,
     aliases=["segments"],
     planned=True,
 )
