@@ -51,7 +51,7 @@ def cases(size: int = 20_000) -> Iterator[Case]:
         vkkit.run_lengths: lambda: (keys % 3,),
         vkkit.unique: lambda: (keys % 200,),
         vkkit.scatter: lambda: (reals[0], keys % 3000, 3000),
-        vkkit.top_k: lambda: (reals, 16),
+        vkkit.top_k: lambda: (keys, 16),
         vkkit.depth_sort: lambda: (points, camera.view_proj),
         vkkit.rasterize: lambda: mesh,
         vkkit.interpolate: lambda: (points, vkkit.rasterize(*mesh)),
@@ -77,7 +77,6 @@ def cases(size: int = 20_000) -> Iterator[Case]:
     yield Case("scan of columns", vkkit.scan, lambda: (keys.reshape(-1, 4), "sum", False, None, 0))
     yield Case("reduce by segments", vkkit.reduce, lambda: (keys, "sum", None, None, offsets))
     yield Case("sort, float64", vkkit.sort, lambda: (points.ravel(),))
-    yield Case("argsort by segments", vkkit.argsort, lambda: (keys, False, None, -1, [0, 5, 5, 90, size // 9, size]))
     yield Case("matmul, float16", vkkit.matmul, halves, {})
 
     # A look-back goes wrong, if at all, when many workgroups race each other.
@@ -86,6 +85,8 @@ def cases(size: int = 20_000) -> Iterator[Case]:
     yield Case("scan of rows, many tiles", vkkit.scan, lambda: (many.reshape(8, -1), "sum", False, None, 1))
     yield Case("compact, many tiles", vkkit.compact, lambda: (many, many % 3 == 0))
     yield Case("sort, many tiles", vkkit.sort, lambda: (many,), {"variant": "onesweep"})
+    ends = np.r_[np.arange(200) ** 2, 60_000]  # many short segments, and a long one
+    yield Case("sort by segments, many tiles", vkkit.argsort, lambda: (many[:60_000], False, None, -1, ends))
     yield Case("depth_sort, many tiles", vkkit.depth_sort, lambda: (cloud, camera.view_proj), {"variant": "lookback"})
 
 

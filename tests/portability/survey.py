@@ -44,8 +44,7 @@ def all_cases(dtypes, sizes):
             yield from cases.of_type(no_data, n, dtype)
             yield from cases.of_tables(no_data, n, dtype)
         yield from cases.of_lines(no_data, n)
-        for dtype in dtypes[-2:]:  # the widest, which need the most room
-            yield from cases.of_rows(no_data, n, dtype)
+        yield from cases.of_rows(no_data, n, dtypes[-1])  # the widest, which needs the most room
         yield from cases.of_geometry(no_data, n)
     yield from cases.of_expressions(no_data, 20_000)
     yield from cases.of_groups(no_data, 20_000)

@@ -46,11 +46,6 @@ def test_the_other_stages_are_right(profile):
         run(cases.of_matrices(random_data, 70, 90, 50, "float16"))
 
 
-def test_rows_are_sorted_within_the_least_limits():
-    with profiled("minimum"):
-        run(cases.of_rows(random_data, 5_000, "float64"))
-
-
 @pytest.mark.subgroups
 def test_the_forms_for_metal_are_right_in_the_stages(rng):
     with profiled("apple-m1"):

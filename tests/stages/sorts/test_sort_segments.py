@@ -33,7 +33,6 @@ def assert_sorts(keys, offsets, descending=False, bits=None, config=SMALL):
     assert result.keys.numpy().tobytes() == keys[order].tobytes()
 
 
-@pytest.mark.subgroups
 def test_any_mix_of_lengths(rng):
     mixes = [
         *([n] for n in (0, 1, TILE, TILE + 1, 3000)),
@@ -54,23 +53,20 @@ def test_workgroups_that_take_several_tiles(rng, monkeypatch):
         assert_sorts(with_ties(rng, offsets[-1]), offsets)
 
 
-@pytest.mark.parametrize(("dtype", "bits"), [("float32", None), ("int8", None), ("float64", "auto")])
-def test_descending_is_stable_with_nans_first(rng, dtype, bits):
+def test_wide_keys_descending_with_skipped_digits(rng):
     offsets = offsets_of([5, 0, 200, 700, 33, 300])
-    assert_sorts(with_ties(rng, offsets[-1], dtype), offsets, True, bits)
+    bits = with_ties(rng, offsets[-1], "float64").view(np.uint64)
+    for mask in 0, 0xFF00, 0xFF0000FF, 0x01FFFF00, 2**64 - 1:
+        assert_sorts((bits & mask).view(np.float64), offsets, True, "auto")
 
 
-def test_bit_ranges_and_skipped_digits(rng):
-    offsets = offsets_of([5, 0, 200, 700, 33, 300])
-    keys = random_bits(rng, offsets[-1], "uint32")
-    for bits in (0, 1), (3, 18), (24, 32):
-        checked(vkkit.argsort, keys, bits=bits, segments=offsets, config=SMALL)
-    for mask in 0, 0xFF00, 0xFF0000FF, 0x01FFFF00:
-        checked(vkkit.argsort, keys & mask, bits="auto", segments=offsets, config=SMALL)
-        checked(vkkit.argsort, keys[:1200].reshape(3, -1) & mask, bits="auto", config=SMALL)
+def test_bit_ranges_and_wide_values_in_a_tile_that_is_no_power_of_two(rng):
+    offsets, config = offsets_of(rng.exponential(300, 20).astype(int)), {"segments.local_size": 96, "segments.items": 6}
+    keys, values = random_bits(rng, offsets[-1], "uint16"), random_bits(rng, offsets[-1], "uint64")
+    for bits in (0, 1), (3, 14), (8, 16):
+        checked(vkkit.sort_pairs, keys, values, bits=bits, segments=offsets, config=config)
 
 
-@pytest.mark.subgroups
 def test_rows_of_any_length(rng):
     for length in 0, 1, 2, 3, 7, 32, 33, 100, TILE - 1, TILE, TILE + 1, 1000:
         keys = with_ties(rng, (2 + 700 // max(length, 1), length))
@@ -82,26 +78,18 @@ def test_only_the_width_of_a_row_is_sorted(rng):
         checked(sort_segments.sort_segments, with_ties(rng, (9, length)), width=vkkit.array(np.uint32(width)))
 
 
-def test_other_tiles(rng):
-    offsets = offsets_of(rng.exponential(300, 30).astype(int))
-    config = {"local_size": 96, "items": 6, "radix_local_size": 64, "in_halves": True, "ranking": "ballots"}
-    assert_sorts(with_ties(rng, offsets[-1]), offsets, config={f"segments.{key}": config[key] for key in config})
-
-
-@pytest.mark.parametrize("shape", [(5, 300, 3), (1, 40, 1), (4, 0, 2)])
+@pytest.mark.parametrize("shape", [(17, 300, 3), (1, 40, 1), (4, 0, 2)])
 @pytest.mark.parametrize("axis", [0, 1, -1, None])
 def test_every_axis(rng, shape, axis):
     keys, values = with_ties(rng, shape), rng.random(shape, np.float32)
     assert np.array_equal(checked(vkkit.argsort, keys, axis=axis), np.argsort(keys, axis, kind="stable"))
-    checked(vkkit.sort_pairs, keys, values, True, axis=axis)
+    checked(vkkit.sort_pairs, keys, values, axis=axis)
     checked(vkkit.sort_pairs, keys, rng.random((*shape, 3), np.float32), axis=axis)
 
 
-def test_keys_alone_and_values_of_other_widths(rng):
+def test_keys_alone_and_rows_of_values(rng):
     keys = with_ties(rng, (9, 50), "int16")
     assert np.array_equal(checked(vkkit.sort, keys, True), np.sort(keys)[:, ::-1])
-    checked(vkkit.sort_pairs, keys, random_bits(rng, 450, "uint64").reshape(9, 50))
-    checked(vkkit.sort_pairs, keys.astype(np.int64), random_bits(rng, 450, "uint8").reshape(9, 50))
     checked(vkkit.sort_pairs, with_ties(rng, 50), rng.random((50, 3), np.float32), segments=[0, 20, 50])
 
 

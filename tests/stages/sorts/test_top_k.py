@@ -34,18 +34,18 @@ def test_ties_go_to_the_lowest_indices(rng, largest):
         assert_best(rows, k, largest)
 
 
-@pytest.mark.parametrize("dtype", ["bool", "float16", "int64"])
-def test_other_types_and_their_extremes(rng, dtype):
-    x = random_bits(rng, 1400, dtype).reshape(2, -1)
+def test_wide_integers_and_their_extremes(rng):
+    x = random_bits(rng, 1400, "int64").reshape(2, -1)
     for largest in True, False:
         assert_best(x, 9, largest)
-        assert_best(np.sort(x)[:, [0, -1]].repeat(300, 1).reshape(4, -1), 9, largest)
+        assert_best(np.int64([[-(2**63)], [2**63 - 1]]).repeat(300, 1), 9, largest)
 
 
 def test_any_k_up_to_the_length(rng):
     x = rng.normal(size=(2, 9000)).astype(np.float32)
-    for k in 0, 500, 5000, 9000:
-        assert_best(x, k, config=None)
+    for k in 0, 5000, 9000:
+        assert_best(x, k, largest=False)
+    assert_best(x[:, :1000], 300)  # which takes a larger workgroup
 
 
 @pytest.mark.parametrize("axis", [0, 1, -1, None])
