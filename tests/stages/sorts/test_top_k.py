@@ -45,7 +45,7 @@ def test_any_k_up_to_the_length(rng):
     x = rng.normal(size=(2, 9000)).astype(np.float32)
     for k in 0, 5000, 9000:
         assert_best(x, k, largest=False)
-    assert_best(x[:, :1000], 300)  # which takes a larger workgroup
+    assert_best(x[:, :1000], 300, largest=False)  # which takes a larger workgroup
 
 
 @pytest.mark.parametrize("axis", [0, 1, -1, None])
