@@ -95,7 +95,7 @@ def test_recorded_on_lengths_that_the_device_knows():
 )
 def test_an_index_out_of_range_harms_nothing(values, op, bad):
     indices = np.array([0, bad, 2], bad.dtype)
-    with pytest.raises(IndexError, match=f"index {bad} is out of range for a length of 3"):
+    with pytest.raises(IndexError, match=f"index {bad} is out of range"):
         vkkit.scatter(values, indices, 3, op)
     result = vkkit.scatter(values, vkkit.array(indices), 3, op)
     with pytest.raises(IndexError, match="was left out"):

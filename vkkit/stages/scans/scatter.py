@@ -14,7 +14,6 @@ from vkkit.kit import (
     Array,
     Config,
     OutOfRangeError,
-    array,
     asarray,
     bits_of,
     ceil_div,
@@ -22,7 +21,6 @@ from vkkit.kit import (
     empty,
     fault_flag,
     glsl_kind,
-    host_array,
     length_of,
     pick,
     require_numbers,
@@ -33,7 +31,7 @@ from vkkit.kit import (
     view_of,
     zeros,
 )
-from vkkit.stages.arrays.take import take
+from vkkit.stages.arrays.take import take, uploaded_indices
 from vkkit.stages.scans.monoids import result_type
 from vkkit.stages.scans.scan import reduce, scan
 from vkkit.stages.sorts.sort import argsort
@@ -95,13 +93,7 @@ def _prepare(arguments: dict[str, Any]) -> None:
     elif type(values) is float and (abs(values) < 2.0**127 or not math.isfinite(values)):
         values = np.float32(values)
     arguments["values"] = asarray(values)
-    if not isinstance(arguments["indices"], Array):
-        indices = host_array(arguments["indices"])
-        if indices.size and indices.dtype.kind in "iu":
-            for index in int(indices.min()), int(indices.max()):
-                if not -rows <= index < rows:
-                    raise OutOfRangeError(f"scatter: the index {index} is out of range for a length of {rows}.")
-        arguments["indices"] = array(indices, None if indices.size else np.int32)  # NumPy makes [] a float array
+    arguments["indices"] = uploaded_indices(arguments["indices"], rows, "scatter")
 
 
 def _facts(arguments: Mapping[str, Any]) -> dict[str, int]:
