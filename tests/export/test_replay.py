@@ -308,3 +308,19 @@ def test_the_replay_is_validated(folder, replay, damage, complaint):
         manifest["requires"]["features"].remove("shaderInt64")
     (folder / "manifest.json").write_text(json.dumps(manifest))
     assert complaint in replay(status=1).said
+
+
+def test_views_and_expressions(folder, replay):
+    def work(x):
+        y = x * 2
+        add(x[64:96], y[1:33])
+        y[64:] += x[::2][:36]
+        return y
+
+    x, other = words(*range(100)), np.arange(100, dtype=np.uint32) ** 2
+    with vkkit.record() as pipeline:
+        y = work(x)
+    pipeline.export(folder, x=x, y=y)
+    assert np.array_equal(replay({"x": other}).outputs["y"], work(vkkit.array(other)))
+    with pytest.raises(ValueError, match="Name the whole array"):
+        pipeline.export(folder, x=x[1:])

@@ -175,7 +175,7 @@ class Kernel:
         if device.metal and source.mentions("METAL"):
             defines["METAL"] = "1"
         for name, value in self._defines.items():
-            defines[name] = value if isinstance(value, str) else source.macro_text(name, 1 if value is None else value)
+            defines[name] = source.macro_text(name, 1 if value is None else value)
         for name in list(settings):
             default = name in self._defaults and name not in LOCAL_SIZES and name.isidentifier()
             macro = name in self._defines or (default and source.mentions(name))

@@ -39,6 +39,8 @@ def without_subgroup_waits(code: bytes) -> bytes:
     lavapipe takes that for a barrier of the workgroup, and abandons the subgroups that pass more of them than
     another does. Its lanes run in lockstep, so they need not wait.
     """
+    if (4 << 16 | Op.ControlBarrier) not in np.frombuffer(code, np.uint32):  # its first word
+        return code
     numbers = {operands[1]: operands[2] for opcode, operands in instructions(code) if opcode == Op.Constant}
 
     def changed() -> Iterator[Instruction]:

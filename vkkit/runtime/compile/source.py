@@ -43,6 +43,7 @@ class Source:
         self.text = "\n".join(code for _, _, code in self.lines) + "\n"
         self._words = set(re.findall(r"\w+", self.text))
         self._constants = set(re.findall(r"\bconstant_id\b[^;)]*\)[^;=]*?(\w+)\s*=", self.text))
+        self._declared = set(re.findall(r"\bconst\s+\w+\s+(\w+)", self.text))
         self._macros = set(re.findall(r"\w+", " ".join(re.findall(r"#\s*(?:define\s+\w+|(?:el)?if.*)", self.text))))
 
     def mentions(self, name: str) -> bool:
@@ -52,7 +53,7 @@ class Source:
         return name in self._constants
 
     def declares(self, name: str) -> bool:
-        return bool(re.search(rf"\bconst\s+\w+\s+{re.escape(name)}\b", self.text))
+        return name in self._declared
 
     def has_macro(self, name: str) -> bool:
         """Whether it defines or tests the name, or uses it undeclared and it looks like a macro."""
@@ -60,6 +61,8 @@ class Source:
 
     def macro_text(self, name: str, value: object) -> str | None:
         """A value as this shader would have written it. None leaves the macro undefined."""
+        if isinstance(value, str):
+            return value
         default = re.search(rf"#[ \t]*define[ \t]+{name}\b[ \t(]*([\w.+-]*)", self.text)
         written = default[1] if default else ""
         if isinstance(value, bool | np.bool_):
