@@ -125,7 +125,7 @@ def test_what_vertex_colors_do_to_a_material(tmp_path):
     assert middle(replace(scan, texture=np.full((1, 1, 3), 0.25))) == [0.25] * 3
 
 
-def test_the_viewer_draws_the_materials(tmp_path, looks):
+def test_the_viewer_and_the_inspector_draw_the_materials(tmp_path, looks):
     pytest.importorskip("anywidget")
     mesh = squares(tmp_path, [(np.uint8([[[255, 0, 0], [0, 0, 255]]]), ("repeat",) * 2, "nearest", 0, 3), looks[-1]])
     viewer = vkkit.view(mesh, azimuth=0, elevation=0, width=96, height=96)
@@ -133,6 +133,11 @@ def test_the_viewer_draws_the_materials(tmp_path, looks):
     channels = row[row.any(axis=1)].argmax(axis=1)
     assert channels[np.diff(channels, prepend=-1) != 0].tolist() == [0, 2, 0, 2, 0, 2, 1]
     viewer.close()
+    inspector = mesh.inspect((9, 9))
+    inspector.column.value = 3
+    assert "material 0" in inspector.report
+    assert inspector.report.splitlines()[-3].split()[2] in ("0.000", "3.000")  # the file's u, not the atlas's
+    inspector.close()
 
 
 def test_wrong_arguments(tmp_path, looks):

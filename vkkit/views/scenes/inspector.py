@@ -11,6 +11,7 @@ from vkkit.framework.recording import record
 from vkkit.framework.trees import to_host
 from vkkit.scene.camera import Camera, Up, bounding_sphere
 from vkkit.scene.meshes import Mesh
+from vkkit.stages.raster.interpolate import interpolate
 from vkkit.views.panel import NARROW_INCHES, Panel, slider
 from vkkit.views.scenes.shading import Buffers, atlas_of, mesh_buffers
 from vkkit.views.style import Figure, figure
@@ -64,20 +65,24 @@ def describe_pixel(mesh: Mesh, buffers: Buffers, pixel: tuple[int, int]) -> str:
     }
     if buffers.uvs is not None:
         columns["uv"] = np.vstack([np.asarray(mesh.uvs)[corners], np.asarray(buffers.uvs)[pixel]])
+    more = {} if mesh.colors is None else {"colour": blended(mesh.colors)}
     if atlas := atlas_of(mesh):
-        columns["uv in its image"] = blended(atlas.uvs)
-    if mesh.colors is not None:
-        columns["colour"] = blended(mesh.colors)
-    table = [[f"{label:<16}" for label in ["", *(f"vertex {index}" for index in corners), "this pixel"]]]
-    for name, values in columns.items():
-        cells = [" ".join(f"{value:7.3f}" for value in row) for row in values]
-        table.append([cell.rjust(max(map(len, cells))) for cell in [name.center(len(cells[0])), *cells]])
+        more["uv in its image"] = blended(atlas.uvs)
     color = ", ".join(f"{value:.3f}" for value in np.asarray(buffers.picture)[pixel])
     heading += f"triangle {triangle}, depth {depth:.6f}, shaded ({color})"
     if mesh.materials and mesh.material_ids is not None:
         number = int(np.asarray(mesh.material_ids)[corners[0]])
         heading += f", material {number} {mesh.materials[number].name!r}".removesuffix(" ''")
-    return "\n".join([heading, *map("    ".join, zip(*table, strict=True))])
+    return "\n".join([heading, *_table(corners, columns), *(["", *_table(corners, more)] if more else [])])
+
+
+def _table(corners: np.ndarray, columns: dict[str, np.ndarray]) -> list[str]:
+    table = [[f"{label:<16}" for label in ["", *(f"vertex {index}" for index in corners), "this pixel"]]]
+    for name, values in columns.items():
+        cells = [" ".join(f"{value:7.3f}" for value in row) for row in values]
+        cells.insert(0, name.center(len(cells[0])))
+        table.append([cell.rjust(max(map(len, cells))) for cell in cells])
+    return list(map("    ".join, zip(*table, strict=True)))
 
 
 class MeshInspector(Panel):
@@ -93,6 +98,9 @@ class MeshInspector(Panel):
         self.column = slider("column", size[1] // 2, 0, size[1] - 1)
         with record() as self._pipeline:
             self._on_device = mesh_buffers(self.mesh, self._camera.view_proj, size)
+            # A picture of UVs into an atlas would show neither a seam nor a tile.
+            atlas = atlas_of(self.mesh)
+            self._own_uvs = interpolate(atlas.uvs, self._on_device.raster) if atlas else None
         self._text = ipywidgets.HTML()
         super().__init__([self.azimuth, self.elevation, self.zoom, self.row, self.column], [self._text])
 
@@ -107,7 +115,8 @@ class MeshInspector(Panel):
         self.report = describe_pixel(self.mesh, self.buffers, pixel)
         heading, _, table = self.report.partition("\n")
         self._text.value = f"{html.escape(heading)}<pre>{table}</pre>"
-        return buffers_figure(self.buffers, pixel, self.narrow)
+        shown = self.buffers if self._own_uvs is None else self.buffers._replace(uvs=to_host(self._own_uvs))
+        return buffers_figure(shown, pixel, self.narrow)
 
     def clicked(self, axes: Axes, x: float, y: float) -> None:
         if axes in self.figure.axes[:6]:  # the seventh is the colour bar
