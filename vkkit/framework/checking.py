@@ -73,7 +73,8 @@ def compare(got: Any, expected: Any, rtol: Any = None, atol: Any = None, output:
     good = got == expected
     if got.dtype.kind in "fc" and not good.all():
         rtol = RELATIVE_TOLERANCE[got.real.dtype.itemsize] if rtol is None else rtol
-        exact = expected.astype(np.result_type(expected, np.float64))
+        with np.errstate(invalid="ignore"):  # of signalling NaNs
+            exact = expected.astype(np.result_type(expected, np.float64))
         finite = np.isfinite(exact)
         if atol is None:
             atol = rtol * np.median(np.abs(exact[finite])) if finite.any() else 0

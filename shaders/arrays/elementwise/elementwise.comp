@@ -72,7 +72,10 @@ void run_from(uint first, uint n) {
         UVEC4(bits) run = SourceRuns##bits(name).at[index_of(first, lies, word) / 4u]; \
         EACH_OF_THE_RUN name##_values[i] = load_##type(Word##bits(run[i])); \
     } else { \
-        EACH_OF_THE_RUN name##_values[i] = load_##type(Word##bits(name.at[index_of(min(first + i, n - 1u), lies, word)])); \
+        EACH_OF_THE_RUN { \
+            uint index = index_of(min(first + i, n - 1u), lies, word); \
+            name##_values[i] = load_##type(Word##bits(name.at[index])); \
+        } \
     }
     SOURCES
 #undef OPERAND
@@ -92,7 +95,10 @@ void run_from(uint first, uint n) {
         EACH_OF_THE_RUN run[i] = UINT(bits)(bits_##type(name##_values[i])); \
         TargetRuns##bits(name).at[index_of(first, lies, word) / 4u] = run; \
     } else { \
-        EACH_OF_THE_RUN if (first + i < n) name.at[index_of(first + i, lies, word)] = UINT(bits)(bits_##type(name##_values[i])); \
+        EACH_OF_THE_RUN { \
+            uint index = index_of(first + i, lies, word); \
+            if (first + i < n) name.at[index] = UINT(bits)(bits_##type(name##_values[i])); \
+        } \
     }
     TARGETS
 }

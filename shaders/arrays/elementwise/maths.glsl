@@ -11,7 +11,7 @@
 #define LN_2 Real(0.69314718055994530942lf)
 #define LN_2_HIGH Real(0.693145751953125lf) // has 15 bits, so its product with an exponent is exact
 #define LN_2_LOW Real(1.42860682030941723212e-6lf)
-#define EXP_LIMIT (Real(BIAS + FRACTION + 2) * LN_2) // past it, the result is 0 or infinite
+#define EXP_LIMIT (Real(REAL_BIAS + FRACTION + 2) * LN_2) // past it, the result is 0 or infinite
 
 // The bits of 2 / pi, after 64 zeros.
 const uint TWO_OVER_PI[40] = {
@@ -41,14 +41,14 @@ Bits significand_of(Real x, out int exponent) {
     bool subnormal = bits >> FRACTION == Bits(0);
     if (subnormal) bits = bits_of(Real(bits));
     int field = int(bits >> FRACTION);
-    exponent = field - BIAS - (subnormal ? BIAS + FRACTION - 1 : 0);
+    exponent = field - REAL_BIAS - (subnormal ? REAL_BIAS + FRACTION - 1 : 0);
     return bits - (Bits(field - 1) << FRACTION);
 }
 
 // x * 2^n, in two steps, since 2^n itself may be out of range.
 precise Real scaled(Real x, int n) {
-    n = clamp(n, 2 - 2 * BIAS, 2 * BIAS);
-    return x * real_of(Bits(BIAS + (n >> 1)) << FRACTION) * real_of(Bits(BIAS + n - (n >> 1)) << FRACTION);
+    n = clamp(n, 2 - 2 * REAL_BIAS, 2 * REAL_BIAS);
+    return x * real_of(Bits(REAL_BIAS + (n >> 1)) << FRACTION) * real_of(Bits(REAL_BIAS + n - (n >> 1)) << FRACTION);
 }
 
 #if REAL_BITS == 32
@@ -56,7 +56,7 @@ precise Real scaled(Real x, int n) {
 float np_divide(float a, float b) {
     int top, bottom;
     uint n = significand_of(a, top), d = significand_of(b, bottom);
-    int field = top - bottom + BIAS - int(n < d);
+    int field = top - bottom + REAL_BIAS - int(n < d);
     n <<= uint(n < d);
     float inverse = 1.0 / float(d);
     int q = int(float(n) * inverse * exp2(23.0));
@@ -67,7 +67,8 @@ float np_divide(float a, float b) {
     uint bits = field < 1 ? 0u : min((uint(min(field, 255) - 1) << 23) + uint(q), INFINITE_BITS);
     bool huge = np_isinf(a) || is_zero(b), tiny = is_zero(a) || np_isinf(b);
     if (huge || tiny) bits = huge ? INFINITE_BITS : 0u;
-    return !are_numbers(a, b) || (huge && tiny) ? NOT_A_NUMBER : with_sign(real_of(bits), np_signbit(a) != np_signbit(b));
+    float quotient = with_sign(real_of(bits), np_signbit(a) != np_signbit(b));
+    return !are_numbers(a, b) || (huge && tiny) ? NOT_A_NUMBER : quotient;
 }
 
 float np_sqrt(float x) {
@@ -78,7 +79,7 @@ float np_sqrt(float x) {
     q += int(roundEven(float(int(n << 23) - q * q) / float(2 * q)));
     int rest = int(n << 23) - q * q;
     q += int(rest > q) - int(rest <= -q);
-    float root = real_of((uint((exponent >> 1) + BIAS - 1) << 23) + uint(q));
+    float root = real_of((uint((exponent >> 1) + REAL_BIAS - 1) << 23) + uint(q));
     return is_zero(x) ? x : np_signbit(x) ? NOT_A_NUMBER : np_isfinite(x) ? root : x;
 }
 #else
@@ -125,14 +126,14 @@ precise Real np_expm1(Real x) {
 }
 
 precise Real np_exp2(Real x) {
-    Real limited = clamp(x, Real(-2 * BIAS), Real(2 * BIAS)), whole = roundEven(limited);
+    Real limited = clamp(x, Real(-2 * REAL_BIAS), Real(2 * REAL_BIAS)), whole = roundEven(limited);
     return np_isnan(x) ? x : scaled(Real(1) + expm1_series((limited - whole) * LN_2), int(whole));
 }
 
 // |x| = 2^exponent * the result, which is between the roots of 1/2 and 2.
 precise Real near_one(Real x, out Real exponent) {
     int whole;
-    Real m = real_of(significand_of(x, whole) + (Bits(BIAS - 1) << FRACTION));
+    Real m = real_of(significand_of(x, whole) + (Bits(REAL_BIAS - 1) << FRACTION));
     bool halved = m > Real(1.41421356);
     exponent = Real(whole + int(halved));
     return halved ? m * Real(0.5) : m;

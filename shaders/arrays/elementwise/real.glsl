@@ -6,17 +6,17 @@
 #define bits_of bits_float32
 #define real_of load_float32
 #define FRACTION 23
-#define BIAS 127
+#define REAL_BIAS 127
 #else
 #define Bits uint64_t
 #define Rank int64_t
 #define bits_of bits_float64
 #define real_of load_float64
 #define FRACTION 52
-#define BIAS 1023
+#define REAL_BIAS 1023
 #endif
 #define SIGN_BIT (Bits(1) << REAL_BITS - 1)
-#define INFINITE_BITS (Bits(2 * BIAS + 1) << FRACTION)
+#define INFINITE_BITS (Bits(2 * REAL_BIAS + 1) << FRACTION)
 
 Bits magnitude_of(Real x) { return min(bits_of(x), bits_of(x) + SIGN_BIT); }
 
@@ -46,7 +46,7 @@ bool np_less_equal(Real a, Real b) { return are_numbers(a, b) && rank_of(a) <= r
 #undef bits_of
 #undef real_of
 #undef FRACTION
-#undef BIAS
+#undef REAL_BIAS
 #undef SIGN_BIT
 #undef INFINITE_BITS
 #undef REAL_BITS

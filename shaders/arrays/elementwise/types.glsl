@@ -1,5 +1,6 @@
 // NumPy's types in registers. A bool or a narrow integer is held in a uint or an int, and a float16 in a float.
 // load_TYPE() takes the bits of an element, and ignores any above its width. bits_TYPE() gives them back.
+#include "lib/number.glsl"
 
 #ifdef DOUBLES
 #define Double double
@@ -49,58 +50,21 @@ uint bits_float16(float x) {
     return narrow | bits >> 16 & 0x8000u;
 }
 
-// A number of any type, for the casts to and from float64. They go by the bits, which every device can do.
-struct Number {
-    bool negative, nan;
-    uint64_t significand;
-    int exponent; // the magnitude is significand * 2^exponent; infinity's is just very large
-};
+// Casts to and from types of 64 bits go through a Number, which every device can do.
+Number number_of(uint64_t x) { return decode(x, UNSIGNED, 8); }
+Number number_of(int64_t x) { return decode(uint64_t(x), SIGNED, 8); }
+Number number_of(float x) { return decode(uint64_t(floatBitsToUint(x)), FLOATING, 4); }
+Number number_of(Double x) { return decode(bits_float64(x)); }
 
-Number number_of(uint64_t x) { return Number(false, false, x, 0); }
-Number number_of(int64_t x) { return Number(x < 0l, false, uint64_t(x < 0l ? -x : x), 0); }
-
-// A float's format is its bits of fraction, and the bias of its exponent.
-Number number_of(bool negative, uint64_t magnitude, int fraction, int bias) {
-    int field = int(magnitude >> fraction), biased = max(field, 1);
-    uint64_t significand = magnitude - (uint64_t(biased - 1) << fraction);
-    bool finite = field <= 2 * bias, nan = !finite && significand != 1ul << fraction;
-    return Number(negative, nan, significand, finite ? biased - bias - fraction : 4096);
-}
-
-Number number_of(float x) {
-    return number_of(floatBitsToInt(x) < 0, uint64_t(floatBitsToUint(x) & 0x7FFFFFFFu), 23, 127);
-}
-
-Number number_of(Double x) {
-    uint64_t bits = bits_float64(x);
-    return number_of(int64_t(bits) < 0l, min(bits, bits + (1ul << 63)), 52, 1023);
-}
-
-int top_bit(uint64_t x) {
-    uvec2 halves = halves_of(x);
-    return halves.y != 0u ? 32 + findMSB(halves.y) : findMSB(halves.x);
-}
-
-// The bits of the nearest float of that width and format, ties to even.
-uint64_t nearest(Number x, int width, int fraction, int bias) {
-    uint64_t sign = uint64_t(x.negative) << width - 1;
-    int biased = max(top_bit(x.significand) + x.exponent + bias, 1);
-    if (x.significand == 0ul) return sign;
-    if (biased > 2 * bias) return sign + (uint64_t(4 * bias + 2 + int(x.nan)) << fraction - 1);
-    int dropped = min(biased - bias - fraction - x.exponent, 63);
-    uint64_t kept = dropped > 0 ? x.significand >> dropped : x.significand << -dropped;
-    if (dropped > 0) kept += uint64_t(x.significand - (kept << dropped) + uint64_t(uint(kept) & 1u) > 1ul << dropped - 1);
-    return sign + (uint64_t(biased - 1) << fraction) + kept;
-}
-
-float to_float16(Number x) { return load_float16(uint(nearest(x, 16, 10, 15))); }
-float to_float32(Number x) { return uintBitsToFloat(uint(nearest(x, 32, 23, 127))); }
-Double to_float64(Number x) { return load_float64(nearest(x, 64, 52, 1023)); }
+float to_float16(Number x) { return load_float16(uint(encode(x, 2))); }
+float to_float32(Number x) { return load_float32(uint(encode(x, 4))); }
+Double to_float64(Number x) { return load_float64(encode(x)); }
 
 // Rounded toward zero. If its magnitude needs more than `width` bits, or it is NaN, it gives `otherwise`.
 uint64_t truncated(Number x, int width, uint64_t otherwise) {
-    if (top_bit(x.significand) + x.exponent >= width) return otherwise;
-    uint64_t magnitude = x.exponent < 0 ? x.significand >> min(-x.exponent, 63) : x.significand << x.exponent;
+    int top_bit = x.exponent - BIAS;
+    if (top_bit >= width) return otherwise;
+    uint64_t magnitude = top_bit < 0 ? 0ul : x.digits >> 63 - top_bit;
     return x.negative ? -magnitude : magnitude;
 }
 

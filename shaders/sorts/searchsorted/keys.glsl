@@ -2,7 +2,7 @@
 // wider integer or float64. Floats are converted in integer arithmetic, so the device needs no float64.
 #include "lib/order.glsl"
 #if KEY_KIND == FLOATING && KEY_BITS == 64
-#include "class_stats/soft_float.glsl"
+#include "lib/number.glsl"
 #endif
 
 Key key_of(Key bits, int kind, int width) {
