@@ -107,3 +107,9 @@ def test_scenes_and_cameras_need_no_vulkan(request):
     garden = str(request.config.rootpath / "data/garden.splat")
     code = f"import sys, vkkit; vkkit.Camera.frame(vkkit.load_splats({garden!r}).means); print('vulkan' in sys.modules)"
     assert run_python(code).strip() == "False"
+
+
+def test_framing_keeps_a_meshs_large_plain_parts_in_view(rng):
+    vertices = np.r_[rng.uniform(-1, 1, (3000, 3)), [[-30, 0, -30], [30, 0, -30], [0, 40, 30]]]
+    pixels, _ = project(Camera.frame(vkkit.Mesh(vertices, np.arange(3003).reshape(-1, 3))), vertices)
+    assert ((pixels > 0) & (pixels < [640, 480])).all()

@@ -171,9 +171,11 @@ def _packed(camera: Camera) -> np.ndarray:
 
 def bounding_sphere(points: Any) -> tuple[np.ndarray, float]:
     """The centre and radius of [N, 3] points, leaving out strays: those several times farther out than most."""
+    triangles = getattr(points, "triangles", None)
     points = np.asarray(getattr(points, "means", getattr(points, "vertices", points)))
     if points.ndim != 2 or points.shape[1] not in (3, 4):
         raise ValueError(f"points must have shape [N, 3]; got {points.shape}.")
+    surface = np.zeros((0, 3)) if triangles is None else _large_corners(points[:, :3], triangles)
     points = points[np.isfinite(points[:, :3]).all(axis=1), :3]
     if not len(points):
         return np.zeros(3), 1.0
@@ -181,10 +183,23 @@ def bounding_sphere(points: Any) -> tuple[np.ndarray, float]:
     if len(points) > 100_000:
         sample = points[np.random.default_rng(0).integers(len(points), size=100_000)]
     middle = np.median(sample.astype(np.float64), axis=0)
-    reach = 2.5 * np.quantile(np.linalg.norm(sample - middle, axis=1), 0.8) or np.inf
+    distances = [np.linalg.norm(one - middle, axis=1) for one in (sample, surface) if len(one)]
+    reach = 2.5 * max(np.quantile(one, 0.8) for one in distances) or np.inf
     bulk = points[np.linalg.norm(points - middle, axis=1) <= reach].astype(np.float64)
     centre = (bulk.min(axis=0) + bulk.max(axis=0)) / 2
     return centre, _MARGIN * float(np.linalg.norm(bulk - centre, axis=1).max()) or 1.0
+
+
+def _large_corners(vertices: np.ndarray, triangles: ArrayLike) -> np.ndarray:
+    """Corners drawn by their triangles' area. Most of a mesh's vertices may lie in one small detail."""
+    triangles = np.asarray(triangles, np.int64).reshape(-1, 3)
+    triangles = triangles[((triangles >= 0) & (triangles < len(vertices))).all(axis=1)]
+    a, b, c = corners = vertices.astype(np.float64)[triangles.T]
+    with np.errstate(invalid="ignore", over="ignore"):
+        areas = np.nan_to_num(np.linalg.norm(np.cross(b - a, c - a), axis=1), posinf=0)
+    if not areas.any():
+        return np.zeros((0, 3))
+    return corners[:, np.random.default_rng(0).choice(len(areas), 1000, p=areas / areas.sum())].reshape(-1, 3)
 
 
 def _pose(matrix: ArrayLike) -> np.ndarray:

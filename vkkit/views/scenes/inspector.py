@@ -90,7 +90,7 @@ class MeshInspector(Panel):
 
     def __init__(self, mesh: Mesh, size: tuple[int, int], up: Up) -> None:
         self.mesh = replace(mesh, normals=mesh.vertex_normals())
-        self._sphere, self._up, self._lens = bounding_sphere(mesh.vertices), up, {"height": size[0], "width": size[1]}
+        self._sphere, self._up, self._lens = bounding_sphere(mesh), up, {"height": size[0], "width": size[1]}
         self.azimuth, self.elevation = slider("azimuth (°)", 30, -180, 180), slider("elevation (°)", 35, -90, 90)
         self.zoom = slider("zoom", 1.0, 0.25, 8.0, 0.05)
         self._camera = self._aimed().to_device()
