@@ -246,13 +246,14 @@ _dtype_name = functools.cache(str)  # NumPy takes microseconds to name a type
 
 
 def _kind_of(call: BoundArguments, applied: Config, given: Sequence[Any]) -> tuple[Any, ...]:
-    """What decides whether a config can run a call: the shapes, the host's numbers, and the other layers."""
+    """What decides whether a config can run a call: the shapes, the host's values, and the other layers."""
     leaves = trees.leaves(call.arguments)
     shapes = [
         one.full_shape if isinstance(one, Array) else one.shape for one in leaves if isinstance(one, trees.ARRAYS)
     ]
     numbers = [one for one in leaves if isinstance(one, int | float | str | np.number)]
-    return repr([applied, *filter(None, given)]), _device_of(leaves), *shapes, *numbers
+    functions = [one.__code__ for one in leaves if inspect.isfunction(one)]
+    return repr([applied, *filter(None, given)]), _device_of(leaves), *shapes, *numbers, *functions
 
 
 def _device_of(leaves: list[Any]) -> Device:

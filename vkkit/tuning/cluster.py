@@ -81,10 +81,23 @@ class _Seat:
     def call(self, name: str, *arguments: Any) -> Any:
         if not self._lock.is_locked:  # Dask has made this anew, for a worker that came back at the same address
             raise DeviceError("It has been restarted.")
+        from distributed import get_worker
+
+        task, done = get_worker().state.tasks[get_worker().get_current_task()], threading.Event()
+
+        def watch() -> None:
+            """Dask cannot stop a running task whose client has gone. It only marks it."""
+            while not done.wait(_POLL_SECONDS):
+                if task.state == "cancelled":
+                    self.close()
+
+        threading.Thread(target=watch, daemon=True).start()
         try:
             return self._worker.call_quietly(name, *arguments)
         except Exception as error:  # as a result: Dask would log it as its own failure
             return error
+        finally:
+            done.set()
 
     def close(self) -> None:
         self._worker.close()
@@ -209,7 +222,7 @@ class _Job(threading.Thread):
         super().__init__(name="vkkit-sweep", daemon=True)
         self._requests, self._configs = requests, configs
         self.tuners: list[Tuner] = []
-        self.doing, self.stopped = "waiting for a device", False
+        self.doing, self.stopped = "starting, once a device is free", False
         self.error: Exception | None = None
         self._links: Sequence[Any] = ()
 

@@ -15,6 +15,7 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from vkkit.errors import DeviceError, DeviceLostError
+from vkkit.framework import trees
 from vkkit.tuning import grid, store
 from vkkit.tuning.request import Request
 from vkkit.tuning.results import Config, Result, axes_of, config_key, config_text, default_samples
@@ -311,8 +312,9 @@ class Tuner:
     def _code(self) -> str:
         from vkkit.framework import pickling  # slow to import, and seldom needed
 
+        functions = [*filter(callable, trees.leaves((self._request.args, self._request.kwargs)))]
         with contextlib.suppress(Exception):  # in this process, a stage need not be one that can be pickled
-            return pickling.fingerprint(self._request.stage)
+            return pickling.fingerprint((self._request.stage, functions))
         return "unknown"
 
     def _fatal(self, number: int) -> dict[str, Result]:

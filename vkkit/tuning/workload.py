@@ -52,6 +52,8 @@ def _leading(value: Any) -> list[Any]:
 def _describe(value: Any) -> str:
     if isinstance(value, trees.ARRAYS):
         return f"{value.format if isinstance(value, Image) else value.dtype}{list(value.shape)}"
+    if callable(value):
+        return getattr(value, "__name__", "<function>")
     if not trees.parts(value):
         return repr(value) if isinstance(value, int | float | str | np.generic | None) else type(value).__name__
     if hasattr(value, "_fields") or dataclasses.is_dataclass(value):

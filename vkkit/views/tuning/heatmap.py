@@ -39,7 +39,7 @@ _LABELS = {
     "GB/s": (1.0, "GB/s, input + output"),
     "copy": (0.01, "% of copy speed"),
     "registers": (1.0, "registers a thread"),
-    "shared memory": (1024.0, "shared memory, KiB"),
+    "shared memory": (1.0, "shared memory, bytes"),
 }
 BEST: dict[str, Any] = {"fill": False, "edgecolor": "#e0187a", "linewidth": 2.5}
 TIED: dict[str, Any] = {"fill": False, "edgecolor": "#e0187a", "linewidth": 1.2, "linestyle": "--"}
