@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 
 import vkkit
+from vkkit.runtime.vulkan.pipeline import Pipeline
 from vkkit.tuning.grid import configs_of
 from vkkit.tuning.results import config_key
 from vkkit.tuning.workload import Candidate, Workload
@@ -49,8 +50,9 @@ def compile_ahead(stage, args, space):
     """Warms the shader caches, on all cores. The number of groups is not compiled in."""
     workload = Workload(stage, args, {})
     configs = {config_key(one | {"groups": 0}): one for one in configs_of(stage, space, None, None)}.values()
+    pipelines = {one.pipeline for config in configs for one in Candidate(workload, config, run=False).dispatches}
     with ThreadPoolExecutor() as pool:
-        list(pool.map(lambda config: Candidate(workload, config, run=False).result, configs))
+        list(pool.map(Pipeline.build, pipelines))
 
 
 def agreement(forward, backward):

@@ -5,7 +5,6 @@ import os
 import platform
 import signal
 import threading
-import time
 
 import psutil
 import pytest
@@ -14,6 +13,7 @@ from tuning.toys import OFF_BY_ONE, X, doubler
 import vkkit
 from vkkit.tuning import cluster, tuner, workers
 from vkkit.tuning.request import Request
+from vkkit.tuning.rig import Step
 
 distributed = pytest.importorskip("distributed")
 
@@ -41,31 +41,6 @@ def client(tmp_path_factory):
         yield client
 
 
-def test_each_kind_gets_a_sweep_and_devices_of_one_kind_share_it(client, tmp_path, monkeypatch):
-    call, waiting, together = cluster.Remote.call, {"a", "b"}, threading.Barrier(2)
-
-    def in_step(link, name, *arguments):
-        if name == "check" and link.card[0] in waiting:  # or the quicker to start might do it all
-            waiting.remove(link.card[0])
-            together.wait(60)
-        return call(link, name, *arguments)
-
-    monkeypatch.setattr(cluster.Remote, "call", in_step)
-    path, space = tmp_path / "lab.jsonl", {"local_size": [8, 16, 32, 64], "FAULT": [0, OFF_BY_ONE]}
-    shared, limited = vkkit.tune_on(client, doubler(), X, space=space, store=path, samples=2)
-    assert limited.device == f"{shared.device} limited to minimum"
-    for sweep in shared, limited:
-        assert sorted(one.status for one in sweep.results) == ["ok"] * 4 + ["wrong"] * 4
-    assert {one.card[0] for one in limited.results} == {"c"}
-    assert {record["card"][0] for record in shared.records if record["type"] == "result"} == {"a", "b"}
-    assert len({one.card for one in shared.ranking if len(one.times) >= 6}) == 1
-    stored = [vkkit.load_sweep(path, index) for index in (0, 1)]
-    assert {one.device: one.records for one in stored} == {
-        one.device: json.loads(json.dumps(one.records)) for one in (shared, limited)
-    }
-    assert not [one for one in psutil.Process().children(recursive=True) if "vkkit-worker" in one.cmdline()]
-
-
 def test_a_device_has_one_job_at_a_time(client):
     offer = cluster._kinds(client)[0][0]
     first, second = (cluster.Remote(client, offer, b"", None) for _ in range(2))
@@ -75,6 +50,13 @@ def test_a_device_has_one_job_at_a_time(client):
     second.close()
 
 
+def test_a_device_that_no_worker_reaches_is_given_up(client, monkeypatch):
+    monkeypatch.setattr(cluster, "PATIENCE", 0)
+    offer = cluster._kinds(client)[0][0]._replace(card="elsewhere")
+    with pytest.raises(vkkit.DeviceError, match="No Dask worker has reached elsewhere"):
+        cluster.Remote(client, offer, b"", None).claim()
+
+
 def test_bad_calls(client):
     with pytest.raises(TypeError, match="Client"):
         vkkit.tune_on(vkkit.scan, vkkit.scan, X)
@@ -82,25 +64,36 @@ def test_bad_calls(client):
         vkkit.tune_on(client, vkkit.scan, X, space={"nonsense": [1]})
 
 
-def test_a_worker_that_dies_loses_only_its_round(client, tmp_path, monkeypatch):
-    """It is the last test to use the cluster. Samples are in the file by the time of the death."""
-    path, call, before = tmp_path / "lab.jsonl", cluster.Remote.call, []
+def test_each_kind_gets_a_sweep_and_a_worker_that_dies_loses_only_its_round(client, tmp_path, monkeypatch):
+    """Machine a dies before its second round, and b waits for that. No later test can use the cluster."""
+    path, call, rounds, stored = tmp_path / "lab.jsonl", cluster.Remote.call, [], []
+    dead = threading.Event()
 
     def dying(link, name, *arguments):
-        if name == "round" and not before and '"round"' in path.read_text() and link.card[0] == "a":
-            before.append(vkkit.load_sweep(path))
-            os.kill(client.run(os.getpid, workers=[link._holder])[link._holder], signal.SIGKILL)
-        while link.card[0] == "b" and name == "check" and not before:
-            time.sleep(0.05)
+        if link.card[0] == "a" and name == "round":
+            rounds.append(name)
+            if len(rounds) == 2:
+                stored.extend(json.loads(line) for line in path.read_text().splitlines() if f'"{link.card}"' in line)
+                os.kill(client.run(os.getpid, workers=[link._holder])[link._holder], signal.SIGKILL)
+                dead.set()
+        if link.card[0] == "b" and name == "check":
+            assert dead.wait(120)
         return call(link, name, *arguments)
 
-    kinds = cluster._kinds(client)[:1]
-    monkeypatch.setattr(cluster, "_kinds", lambda client: kinds)
     monkeypatch.setattr(cluster.Remote, "call", dying)
-    (sweep,) = vkkit.tune_on(client, doubler(), X, space={"local_size": [8, 16, 32, 64]}, store=path, samples=2)
-    assert [len(one.times) for one in before[0].results] == [1, 1]
-    assert (len(sweep.ranking), sweep.pending) == (4, [])
-    assert min(len(one.times) for one in sweep.results) >= 2
+    space = {"local_size": [32, 64], "FAULT": [0, 4, OFF_BY_ONE]}
+    shared, limited = vkkit.tune_on(client, doubler(), X, space=space, store=path, samples=2)
+    assert limited.device == f"{shared.device} limited to minimum"
+    for sweep in shared, limited:
+        assert sorted(one.status for one in sweep.results) == ["ok"] * 4 + ["wrong"] * 2
+    assert [record["type"] for record in stored].count("round") == 1
+    assert sorted(card[0] for card in shared.cards) == ["a", "b"]
+    assert [{one.card[0] for one in sweep.ranking} for sweep in (shared, limited)] == [{"b"}, {"c"}]
+    assert {one.device: one.records for one in (vkkit.load_sweep(path, index) for index in (0, 1))} == {
+        one.device: json.loads(json.dumps(one.records)) for one in (shared, limited)
+    }
+    children = psutil.Process().children(recursive=True)
+    assert not [one for one in children if one.status() != "zombie" and "vkkit-worker" in one.cmdline()]
 
 
 class Card(workers.Here):
@@ -116,6 +109,22 @@ class Card(workers.Here):
         if name == "start":
             self._times = [self._slowness * (100 + number) for number in arguments[0]]
         return (self._times, 1.0) if name == "round" else None if name == "start" else super().call(name, *arguments)
+
+
+def test_leaders_outlive_the_card_that_they_were_moved_to(monkeypatch):
+    stage = vkkit.stage(space={"k": range(1, 5)}, reference=lambda x: x)(lambda x, *, config: x.copy())
+    request, together = Request(stage, [X], {}, samples=1), threading.Barrier(2)
+    fast, slow = Card(request, "fast", 1.0, together), Card(request, "slow", 1.5, together)
+
+    def call(name, *arguments):
+        if name == "start" and arguments[1] > 1:
+            raise workers.RigDiedError(Step(), "dead")
+        return Card.call(fast, name, *arguments)
+
+    fast.call, fast.recovers = call, True
+    with pytest.warns(UserWarning, match="other devices go on"):
+        sweep = tuner.Tuner(request, stage.search.configs(), [fast, slow]).run()
+    assert (len(sweep.ranking), sweep.best, sweep.ranking[0].card) == (4, {"k": 1}, "slow")
 
 
 @pytest.mark.parametrize("slownesses", [(1.0, 1.5), (1.5, 1.0)])

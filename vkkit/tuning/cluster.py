@@ -133,9 +133,15 @@ class Remote:
     def claim(self) -> bool:
         if self._closed:
             raise UnreachableError("The sweep was stopped.")
-        with contextlib.suppress(RigDiedError):
+        trouble = ""
+        try:
             if not self._claimed and (self._seat or self._find_a_seat()):
                 self._claimed = self._send("claim")
+        except RigDiedError as death:
+            trouble = death.reason
+        self._missing_since = None if self._seat else self._missing_since or time.monotonic()
+        if self._missing_since and time.monotonic() >= self._missing_since + PATIENCE:
+            raise UnreachableError(f"No Dask worker has reached {self.card} for {PATIENCE:g} s. {trouble}".strip())
         return self._claimed
 
     def _find_a_seat(self) -> bool:
@@ -147,12 +153,8 @@ class Remote:
             if offer[:2] == self._offer[:2]
         ]
         if not found:
-            self._missing_since = self._missing_since or time.monotonic()
-            if time.monotonic() > self._missing_since + PATIENCE:
-                raise UnreachableError(f"No Dask worker has reached {self.card} for {PATIENCE:g} s.")
             return False
         self._holder, offer = found[self._offer.address[0] % len(found)]  # a machine's GPUs spread over its workers
-        self._missing_since = None
         with self._watching():
             job = self._client.scatter(self._job, workers=[self._holder], hash=False)
             self._seat = self._submit(partial(_Seat, offer=offer, timeout=self._timeout), job)

@@ -138,7 +138,7 @@ class Tuner:
 
     def _resume(self) -> None:
         """Checks the stored configs again. Those that pass, and still issue the very same work, keep their times."""
-        self._share_out(_Phase(deque(filter(self._earlier, range(len(self._configs))))), self._links)
+        self._share_out(_Phase(deque(filter(self._earlier, range(len(self._configs))))))
         self.resumed = not self.stopped
 
     def _explore(self) -> None:
@@ -149,23 +149,16 @@ class Tuner:
             phase.search = Search(self._configs, self.sweep.axes, self._request.seed)
         else:
             phase.queue += [number for number in range(len(self._configs)) if number not in noted]
-        self._share_out(phase, self._links)
+        self._share_out(phase)
 
     def _settle(self) -> None:
         """The fastest of many noisy times is partly luck, so the leaders are timed again, until one stays ahead.
 
-        That happens on the fastest device. Times from the others are scaled to it, only to pick the leaders.
+        That happens on the fastest device.
         """
         samples = _FINAL_ROUNDS * self._samples
-        while (fastest := self.sweep.ranking[:1]) and not self._over(1.0):
-            cards = self.sweep.cards
-            level = {one: one.median / cards.get(one.card, 1.0) for one in self.sweep.ranking}
-            ranking = sorted(level, key=level.__getitem__)[:_LEADERS]
-            if all(len(one.times) >= samples for one in (*fastest, ranking[0])):
-                break
-            close = [one for one in ranking if level[one] <= _LEADING * level[ranking[0]] or one in ranking[:3]]
-            numbers = dict.fromkeys(self._numbers[config_key(one.config)] for one in (*fastest, *close))
-            for link in sorted(self._links, key=lambda link: cards.get(link.card, math.inf)):
+        while not self._over(1.0) and (numbers := self._leaders(samples)):
+            for link in sorted(self._links, key=lambda link: self.sweep.cards.get(link.card, math.inf)):
                 with self._giving_up(link):
                     if link.claim():
                         self._batch(link, _Phase(deque(numbers), samples, final=True, share=1.0))
@@ -173,15 +166,27 @@ class Tuner:
             else:
                 time.sleep(_POLL_SECONDS)
 
-    def _share_out(self, phase: _Phase, links: list[Link]) -> None:
+    def _leaders(self, samples: int) -> list[int]:
+        """None, once the first has so many samples. Times from slower devices are scaled, only to pick these."""
+        passed, cards = {n: one for n, one in self.sweep.numbered.items() if one.status == "ok"}, self.sweep.cards
+        level = {number: one.median / cards.get(one.card, 1.0) for number, one in passed.items() if one.times}
+        ranking = sorted(level, key=level.__getitem__)[:_LEADERS]
+        first = [*sorted(level, key=lambda number: passed[number].median)[:1], *ranking[:1]]
+        first += [number for number in passed if number not in level]  # moved to a device that then died
+        if all(len(passed[number].times) >= samples for number in first):
+            return []
+        close = [number for number in ranking if level[number] <= _LEADING * level[ranking[0]]]
+        return list(dict.fromkeys([*first, *ranking[:3], *close]))
+
+    def _share_out(self, phase: _Phase) -> None:
         """Each device takes batches until none is left. One that dies may leave its batch for the others."""
         while self._wants_more(phase):
-            if len(links) == 1:
+            if len(links := list(self._links)) == 1:
                 self._work(phase, links[0])
                 continue
             with ThreadPoolExecutor(len(links), "vkkit-device") as pool:
                 try:
-                    list(pool.map(functools.partial(self._work, phase), list(links)))
+                    list(pool.map(functools.partial(self._work, phase), links))
                 except BaseException:
                     self.stopped = True
                     raise
