@@ -20,7 +20,7 @@ from vkkit.framework.lookback import LOOKBACK, lookback_state
 from vkkit.framework.space import Config, pick
 from vkkit.framework.stage import stage
 from vkkit.framework.trees import flatten, rebuild, to_host
-from vkkit.runtime.array import Array, as_words, fault_flag, host_array, overlap, require_writable, view_of
+from vkkit.runtime.array import Array, as_words, fault_flag, host_array, overlap, place_of, require_writable, view_of
 from vkkit.runtime.execute.scratch import with_scratch
 from vkkit.runtime.execute.selection import device, using
 from vkkit.runtime.execute.stream import before_readback
@@ -32,6 +32,7 @@ from vkkit.runtime.operators import (
     fill,
     initial_contents,
     received,
+    restart_from,
     stacked,
     without_loss,
     zeros,
@@ -71,12 +72,14 @@ __all__ = [
     "lookback_state",
     "overlap",
     "pick",
+    "place_of",
     "rebuild",
     "received",
     "require",
     "require_numbers",
     "require_whole_subgroups",
     "require_writable",
+    "restart_from",
     "same_length",
     "shader",
     "stacked",

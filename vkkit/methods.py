@@ -6,7 +6,7 @@ from typing import Any
 _HOMES = {
     "runtime.interop.dlpack": ["export", "place"],
     "runtime.operators": ["copy", "deep_copy", "write"],
-    "stages.arrays.elementwise": ["merged_leading_axes"],
+    "stages.arrays.elementwise": ["copy_words", "merged_leading_axes"],
     "stages.arrays.indexing": ["getitem", "setitem", "transposed"],
     "stages.arrays.operators": ["astype", "operate", "operate_in_place"],
     "stages.arrays.reductions": ["extreme", "mean", "total"],

@@ -94,3 +94,12 @@ def test_a_stage_that_returns_a_view_can_be_checked():
         return (x + 1)[1:]
 
     assert vkkit.check(tail, inside(np.arange(9, dtype=np.uint8), 3))
+
+
+def test_large_views_are_copied_by_a_shader():
+    expected = np.arange(2**20 + 9, dtype=np.uint32)
+    x = vkkit.array(expected)
+    vkkit.kernel(ADD)(x=x[1:-1], y=x[1:-1], threads=2**20 + 7)
+    expected[1:-1] *= 2
+    assert np.array_equal(x, expected)
+    assert np.array_equal(x[3:].copy(), expected[3:])

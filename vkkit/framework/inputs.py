@@ -1,6 +1,5 @@
 """What stages share in taking their inputs, and in naming their types to a shader."""
 
-import math
 from collections.abc import Callable
 from typing import Any
 
@@ -95,9 +94,7 @@ def require_numbers(x: Array, what: str) -> None:
 def flat(x: Array, what: str) -> Array:
     """Its numbers in one row, as NumPy's cumsum and histogram take them."""
     require_numbers(x, what)
-    if x.device_count is not None and math.prod(x.full_shape[1:]) != 1:
-        raise ValueError(f"{what} has its length on the device, so it must be one-dimensional; got {x!r}.")
-    return x if x.ndim == 1 else x.reshape(math.prod(x.full_shape))
+    return x if x.ndim == 1 else x.reshape(-1)
 
 
 def float32_input(data: Any, what: str, keep: tuple[type, ...] = ()) -> Array:

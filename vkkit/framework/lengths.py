@@ -5,7 +5,7 @@ from typing import Literal
 
 import numpy as np
 
-from vkkit.runtime.array import Array, fault_flag, view_of
+from vkkit.runtime.array import Array, fault_flag, place_of, view_of
 from vkkit.runtime.kernel import shader
 from vkkit.runtime.operators import empty
 
@@ -27,7 +27,7 @@ def same_length(
             if known.device_count is None and known.capacity > rest.capacity:
                 shapes = f"{_shape(first)} and {_shape(other)}"
                 raise ValueError(f"{what}: {first_name} and {name} differ in length, with the shapes {shapes}.")
-        if other.capacity == first.capacity and _place(other.device_count) == _place(first.device_count):
+        if other.capacity == first.capacity and place_of(other.device_count) == place_of(first.device_count):
             continue
         error = fault_flag(ValueError, f"{problem}. Compact them with the same mask.")
         longer = shorter = error
@@ -52,10 +52,6 @@ def same_length(
 
 def _shape(x: Array) -> str:
     return str(x.full_shape) if x.device_count is None else f"at most {x.full_shape}"
-
-
-def _place(count: Array | None) -> object:
-    return None if count is None else (count.storage, count.start)
 
 
 def _first_rows(x: Array, capacity: int, count: Array | None) -> Array:

@@ -1,14 +1,20 @@
 """Lets shaders take views. They assume that an array starts on a multiple of 256 bytes, so any other is copied."""
 
 import itertools
+import math
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
+from vkkit import methods
 from vkkit.runtime.array import Array, overlap, require_writable
-from vkkit.runtime.execute import stream
-from vkkit.runtime.execute.commands import Copy, Dispatch, Draw, Span
+from vkkit.runtime.execute import context, stream
+from vkkit.runtime.execute.commands import Copy, Dispatch, Draw, Memory, Span
 from vkkit.runtime.vulkan.device import Device
 from vkkit.runtime.vulkan.memory import ALIGNMENT
+
+SHADER_COPY_BYTES = 1 << 22  # an H100's own copy runs at under a third of a shader's speed
 
 
 def emit(device: Device, command: Dispatch | Draw, emit_aligned: Callable[[Device, Any], None]) -> None:
@@ -21,7 +27,7 @@ def emit(device: Device, command: Dispatch | Draw, emit_aligned: Callable[[Devic
             return x
         if (span := _span(x)) not in stand_ins:
             stand_ins[span] = x.empty_like()
-            stream.emit(device, Copy(span, stand_ins[span]))
+            copy_bytes(span, Span(stand_ins[span].storage, span.nbytes))
         return Array(stand_ins[span].storage, x.full_shape, x.dtype, x.device_count)
 
     written = dict.fromkeys(_span(x) for x in command.writes.values() if x.start % ALIGNMENT)
@@ -32,7 +38,17 @@ def emit(device: Device, command: Dispatch | Draw, emit_aligned: Callable[[Devic
         command.descriptors = [aligned(x) for x in command.descriptors]
     emit_aligned(device, command)
     for span in written:
-        stream.emit(device, Copy(Span(stand_ins[span].storage, span.nbytes), span))
+        copy_bytes(Span(stand_ins[span].storage, span.nbytes), span)
+
+
+def copy_bytes(source: Memory, target: Memory) -> None:
+    """Between any two places that do not overlap. The sanitizer follows unwritten bytes only through a plain copy."""
+    width = math.gcd(source.start, target.start, source.nbytes, 8)
+    if SHADER_COPY_BYTES <= source.nbytes <= width << 31 and not context.current().inspector:
+        shape, word = (source.nbytes // width,), np.dtype(f"u{width}")
+        methods.copy_words(*(Array(one.storage, shape, word, start=one.start) for one in (source, target)))
+    else:
+        stream.emit(source.storage.device, Copy(source, target))
 
 
 def _span(x: Array) -> Span:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
@@ -49,8 +49,11 @@ class Array:
 
     __slots__ = (
         *("__weakref__", "_fixed_count", "device_count", "dtype", "full_shape", "max_value", "nbytes"),
-        *("start", "storage"),
+        *("is_scalar", "shown", "start", "storage"),
     )
+    # These two are seldom set, and are read with getattr, so that making an Array does not pay for them.
+    is_scalar: bool  # for a computed number: as with NumPy's scalars, `+=` makes a new one
+    shown: Array  # for an array of raw bits: what a trace shows in its place
 
     def __init__(
         self, storage: Storage, shape: tuple[int, ...], dtype: np.dtype, count: Array | None = None, start: int = 0
@@ -121,6 +124,10 @@ class Array:
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> np.ndarray:
         if copy is False:
             raise ValueError("An Array lives on the device, so NumPy cannot have it without a copy.")
+        stream.before_readback(
+            "Giving an Array to NumPy, or putting NumPy's array or scalar on its left,",
+            "Use vkkit.elementwise(np.sqrt, x) for a ufunc, and put the Array first in an operation.",
+        )
         return np.asarray(self.numpy(), dtype)
 
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
@@ -131,10 +138,12 @@ class Array:
         return np.empty(0).__array_function__(function, (), args, kwargs)  # as if this method were not here
 
     def __iter__(self) -> Iterator[Any]:
-        """Over a copy on the host."""
+        """Over a copy on the host, which refuses writes, since they would not reach the device."""
         if not self.ndim:
             raise TypeError("A 0-d Array has no rows to iterate over.")
-        return iter(self.numpy())
+        rows = self.numpy()
+        rows.flags.writeable = False
+        return iter(rows)
 
     def __reversed__(self) -> Iterator[Any]:
         return reversed([*self])
@@ -157,6 +166,17 @@ class Array:
 
     def __float__(self) -> float:
         return float(self.item())
+
+    def __index__(self) -> int:
+        if self.ndim or self.dtype.kind not in "iu":
+            raise TypeError(f"Only an Array of one integer, with no axes, can stand for a whole number; got {self!r}.")
+        return int(self.item())
+
+    def __round__(self, digits: int | None = None) -> Any:
+        return round(self.item(), digits)
+
+    def __format__(self, spec: str) -> str:
+        return format(self.item(), spec) if spec else repr(self)
 
     def __bool__(self) -> bool:
         if self.size != 1:
@@ -266,14 +286,33 @@ class Array:
 
     def with_count(self, count: Array | None) -> Array:
         """The same memory, as long as a uint32 device scalar says; or, with None, at its whole capacity."""
+        result = view_of(self, self.full_shape, count=count)
         if count is not None:
-            if not isinstance(count, Array) or count.dtype != np.uint32 or count.nbytes != 4 or not self.ndim:
-                raise TypeError(f"A count is an Array of one uint32, for an array with rows; got {count!r}.")
-            selection.device_of([self.device, count.device])
-            count = count.reshape(())
-            count.max_value = self.capacity
-            self.storage.count = count
-        return Array(self.storage, self.full_shape, self.dtype, count, self.start)
+            self.storage.count = result.device_count
+        return result
+
+
+def _lacking(name: str, advice: str) -> property:
+    def refuse(x: Array) -> NoReturn:
+        raise AttributeError(f"An Array has no .{name}. Use {advice}.")
+
+    return property(refuse)
+
+
+for _names, _advice in {
+    "ravel flatten squeeze": ".reshape",
+    "swapaxes": ".transpose",
+    "tolist tobytes": ".numpy() first",
+    "clip round": "np.clip or np.round in vkkit.elementwise",
+    "std var": ".mean, as in ((x - x.mean()) ** 2).mean()",
+    "cumsum cumprod prod": "vkkit.scan or vkkit.reduce, with op=np.multiply for products",
+    "sort argsort searchsorted take": "vkkit's function of that name",
+    "nonzero": "vkkit.arange(x.count)[x != 0]",
+    "dot": "the operator @",
+    "fill": "x[...] = value",
+}.items():
+    for _name in _names.split():
+        setattr(Array, _name, _lacking(_name, _advice))
 
 
 def checked_dtype(dtype: DTypeLike) -> np.dtype:
@@ -300,9 +339,20 @@ def as_words(x: Array, word: np.dtype) -> Array:
     return Array(x.storage, (-(-x.nbytes // word.itemsize),), word, start=x.start)
 
 
-def view_of(x: Array, shape: tuple[int, ...], first: int = 0) -> Array:
-    """As many of its elements as fill `shape`, from the flat index `first` on. The host knows the view's length."""
-    return Array(x.storage, shape, x.dtype, start=x.start + first * x.dtype.itemsize)
+def view_of(x: Array, shape: tuple[int, ...], first: int = 0, count: Array | None = None) -> Array:
+    """As many of its elements as fill `shape`, from the flat index `first` on; as long as `count` says, if given."""
+    if count is not None:
+        if not isinstance(count, Array) or count.dtype != np.uint32 or count.nbytes != 4 or not shape:
+            raise TypeError(f"A count is an Array of one uint32, for an array with rows; got {count!r}.")
+        selection.device_of([x.device, count.device])
+        count = count.reshape(())
+        count.max_value = shape[0]
+    return Array(x.storage, shape, x.dtype, count, x.start + first * x.dtype.itemsize)
+
+
+def place_of(x: Array | None) -> tuple[Storage, int] | None:
+    """Equal for two arrays that start at the same byte, as two counts do if they are one."""
+    return None if x is None else (x.storage, x.start)
 
 
 def whole(x: Array) -> Array:
@@ -320,8 +370,9 @@ def overlap(a: Array, b: Array) -> bool:
 def require_writable(x: Array, what: str, advice: str = "") -> None:
     if x.storage.readonly:
         raise ValueError(
-            f"{what} is a copy of elements that lie apart, such as x[::2] or x.T, so a write would never reach x. "
-            f"Assign to x instead, as in x[::2] = x[::2] + 1, or work on a .copy(). {advice}".rstrip()
+            f"{what} is a copy of a part of some array x, so a write would never reach x. x[::2], x.T, one element "
+            "and a row that only the device can find are such copies. Assign to x instead, as in "
+            f"x[::2] = x[::2] + 1 or x[i, j] = 0, or work on a .copy(). {advice}".rstrip()
         )
 
 

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
+from vkkit.runtime import alignment
 from vkkit.runtime.array import (
     Array,
     allocate,
@@ -124,9 +125,9 @@ def _is_whole_words(x: Array) -> bool:
 
 def _copy(source: Array, target: Array) -> None:
     device = selection.device_of([source.device, target.device])
-    aligned = source.start % ALIGNMENT == target.start % ALIGNMENT == 0 and _is_whole_words(target)
-    # An H100's own copy runs at under a third of a shader's speed.
-    if device.vendor == "nvidia" and source.nbytes >= 1 << 22 and aligned:
+    if source.start % ALIGNMENT or target.start % ALIGNMENT or not _is_whole_words(target):
+        alignment.copy_bytes(source, target)
+    elif device.vendor == "nvidia" and source.nbytes >= alignment.SHADER_COPY_BYTES:
         copy_in_shader(source, target)
     else:
         stream.emit(device, Copy(source, target))
@@ -148,6 +149,11 @@ def write(x: Array, data: ArrayLike | Array) -> None:
         _copy(upload(x.device, source), x)
     else:
         transfer.upload(as_bytes(source), x.storage)
+    restart_from(x)
+
+
+def restart_from(x: Array) -> None:
+    """If a recording made `x`, its runs start from the present contents from now on."""
     if (initial := initial_contents(x)) is not None:
         stream.emit(x.device, Copy(x, initial))
 

@@ -1,4 +1,5 @@
-// In: indices, and values as [outer, indices, row_words]. Out: those rows of x, which is [outer, length, row_words].
+// In: indices, and values as [outer, indices, row_words]. Out: those rows of x, which is [outer, capacity, row_words].
+// The rows of x start at the word `first` and lie `pitch` apart, which wraps if it is negative.
 // It takes up to three dispatches, by `step`. If any index is out of range, `fault` is set and nothing is written.
 // Of equal indices the last wins, as in NumPy. That takes `owners`, a word for each row, which need not be cleared.
 #version 460
@@ -26,7 +27,7 @@ layout(push_constant) uniform Arguments {
     Count count;       // of the rows that the indices name
     Count value_count; // of the first axis of the values
     uint capacity, value_capacity, words_per_value_row;
-    uint index_capacity, row_words;
+    uint index_capacity, row_words, first, pitch;
 };
 
 void main() {
@@ -45,6 +46,6 @@ void main() {
         atomicMax(owners.at[uint(index)], slot);
     } else if (refused.at[0] == 0u && (IS_NONE(owners) || owners.at[uint(index)] == slot)) {
         uint outer = word / row_words / index_capacity;
-        x.at[(outer * capacity + uint(index)) * row_words + word % row_words] = values.at[word];
+        x.at[first + (outer * capacity + uint(index)) * pitch + word % row_words] = values.at[word];
     }
 }

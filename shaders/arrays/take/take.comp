@@ -1,5 +1,6 @@
 // In: rows of x, each row_words WORDs long, and indices. Out: the rows that they name. One thread moves one word.
 // An index out of range gives a row of zeros and sets `fault`.
+// With SPACED, the rows start at the word `first` and lie `pitch` apart, which wraps if it is negative.
 // With OUTER, x is many such tables, and the same rows are taken from each. `index_count` is then that of the tables.
 #version 460
 layout(local_size_x_id = 0) in;
@@ -24,6 +25,9 @@ layout(push_constant) uniform Arguments {
     uint capacity;
     uint index_capacity;
     uint indices_per_row;
+#ifdef SPACED
+    uint first, pitch;
+#endif
 #ifdef OUTER
     uint indices_per_table;
 #endif
@@ -44,7 +48,11 @@ void main() {
 #ifdef OUTER
         index += int64_t(table * rows);
 #endif
+#ifdef SPACED
+        result.at[word] = x.at[first + uint(index) * pitch + word % row_words];
+#else
         result.at[word] = x.at[uint(index) * row_words + word % row_words];
+#endif
     } else {
         result.at[word] = UINT(WORD_BITS)(0);
         fault.at[0] = 1u;

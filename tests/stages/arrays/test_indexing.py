@@ -157,8 +157,9 @@ def test_assigning_between_runs_is_as_write():
         x = vkkit.zeros(4, np.int32)
         x += 1
     x[::2] = 10
+    x[3:] += 20
     pipeline.run()
-    assert x.numpy().tolist() == [11, 1, 11, 1]
+    assert x.numpy().tolist() == [11, 1, 11, 22]
 
 
 @pytest.mark.parametrize(
@@ -172,9 +173,10 @@ def test_assigning_between_runs_is_as_write():
         ("name", "An index is"),
         (S[[0], [1]], "reshape"),
         (S[0, :, [1]], "two steps"),
+        (S[:, 0, ..., [1]], "two steps"),
         (np.ones(6, bool), "does not fit"),
     ],
-    ids=range(9),
+    ids=range(10),
 )
 def test_bad_keys(key, message):
     with pytest.raises(IndexError, match=message):
@@ -201,3 +203,43 @@ def test_other_transposes(rng):
     assert vkkit.check(transpose, rng.random((3, 40, 17)), config={"tile": 16, "local_size": 64})
     with pytest.raises(ValueError, match="axis="):
         with_device_length(X).T  # noqa: B018
+
+
+def test_rows_that_are_copies_refuse_writes():
+    x = vkkit.array(X)
+    with pytest.raises(ValueError, match="would never reach"):
+        x[x[:, 0, 0].argmax()][1] = 0
+    with pytest.raises(ValueError, match="read-only"):
+        next(iter(x))[1] = 0
+
+
+def test_a_mask_of_another_length_changes_nothing():
+    x = with_device_length(X)
+    x[with_device_length(np.ones(2, bool))] += 100
+    with pytest.raises(ValueError, match="differ in length"):
+        x.numpy()
+    assert_same(x, X)
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "float32"])
+def test_a_few_indices_do_not_copy_a_slice(dtype):
+    expected, some = X.astype(dtype), np.int32([2, 0])
+    x, indices = vkkit.array(expected), vkkit.array(some)
+    with vkkit.trace() as steps:
+        found = x[1:][indices], x[indices, 1, 1:]
+        x[1:][indices] = 5
+    assert "copy" not in [step.name for step in steps.steps]
+    assert [step.name for step in steps.steps[:2]] == ["take/take"] * 2
+    assert_same(found[0], expected[1:][some])
+    assert_same(found[1], expected[some, 1, 1:])
+    expected[1:][some] = 5
+    assert_same(x, expected)
+
+
+def test_a_trace_shows_values_and_their_own_lengths():
+    x = vkkit.array(X)
+    with vkkit.trace(buffers=True) as steps:
+        x[1:] += 1
+        vkkit.scan(x)[: vkkit.array(2)]
+    assert_same(steps.steps[0].buffers["y0"], X[1:] + 1)
+    assert [step.counts for step in steps.steps if step.stage == "scan"] == [{}]

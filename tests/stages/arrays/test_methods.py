@@ -120,3 +120,22 @@ def test_concatenate_and_stack(rng):
     for function in vkkit.concatenate, vkkit.stack:
         with pytest.raises(ValueError, match="shapes"):
             function([a, a.T])
+
+
+def test_a_computed_number_behaves_as_a_numpy_scalar():
+    x = vkkit.array([1, 2, 3], np.float32)
+    total = before = x.sum()
+    total += 1
+    assert (f"{before:.1f}", round(total), "abc"[x.argmax()]) == ("6.0", 7, "c")
+
+
+def test_what_an_array_lacks_says_what_to_use():
+    x = vkkit.zeros(3)
+    with pytest.raises(AttributeError, match=r"vkkit\.scan"):
+        x.cumsum()
+    with pytest.raises(ValueError, match="elementwise"), vkkit.record():
+        np.sqrt(x)
+
+
+def test_a_stage_flattens_rows_whose_number_is_on_the_device():
+    assert vkkit.unique(with_device_length(np.uint32([[7, 2], [2, 9]]))).values.numpy().tolist() == [2, 7, 9]

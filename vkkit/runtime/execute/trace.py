@@ -55,6 +55,10 @@ class _Poisoner:
         return storage
 
 
+def _shown(target: Any) -> Any:
+    return getattr(target, "shown", target)
+
+
 def _snapshot(target: Any) -> Copy | None:
     """The command that keeps what a step wrote. There is none for a Span or a depth attachment."""
     if not (target.has_color if isinstance(target, Image) else hasattr(target, "empty_like")):
@@ -120,7 +124,7 @@ class Trace(context.Block):
 
     def add(self, step: Step, command: Command) -> None:
         self.steps.append(step)
-        written = {name: command.writes[name] for name in step.buffers}
+        written = {name: _shown(command.writes[name]) for name in step.buffers}
         self._uncounted += [(step, name, one) for name, one in written.items() if not isinstance(one, Image)]
 
     def probe(self, device: Device) -> Probe:
@@ -152,7 +156,7 @@ class Probe:
             self._mine += [True, True]
             self._steps.append((command, step))
             for name, target in command.writes.items():
-                if self._trace.keeps_buffers and (snapshot := _snapshot(target)):
+                if self._trace.keeps_buffers and (snapshot := _snapshot(_shown(target))):
                     step.buffers[name] = snapshot.target
                     result.append(snapshot)
         return result

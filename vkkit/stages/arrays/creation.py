@@ -11,7 +11,7 @@ from numpy.lib.array_utils import normalize_axis_index
 from numpy.typing import DTypeLike
 
 from vkkit.kit import Array, Config, asarray, empty, host_array, same_length, stage
-from vkkit.stages.arrays.elementwise import elementwise, store
+from vkkit.stages.arrays.elementwise import elementwise, live_length, store
 from vkkit.stages.arrays.indexing import fitted
 from vkkit.stages.arrays.put import put
 from vkkit.stages.arrays.strided import Positions, Strided
@@ -92,11 +92,14 @@ def _uniform(position: Any, seed: Any) -> Any:
     return (_mixed(state) >> 40).astype(np.uint32).astype(np.float32) * 2.0**-24
 
 
-def _prepare(arguments: dict[str, Any]) -> None:
-    arrays = arguments["arrays"]
+def _uploaded(arrays: Any) -> tuple[Array, ...]:
     if not isinstance(arrays, list | tuple) or not arrays:
         raise TypeError(f"Expected a list or a tuple of at least one array; got {arrays!r}.")
-    arguments["arrays"] = tuple(map(asarray, arrays))
+    return tuple(map(asarray, arrays))
+
+
+def _prepare(arguments: dict[str, Any]) -> None:
+    arguments["arrays"] = _uploaded(arguments["arrays"])
 
 
 def concatenate_reference(arrays: Any, axis: int | None = 0) -> np.ndarray:
@@ -124,7 +127,7 @@ def concatenate(arrays: Sequence[Array], axis: int | None = 0, *, config: Config
             place = whole._replace(shape=one.full_shape, first=end * whole.strides[axis], device_count=one.device_count)
             store(place, one)
         else:
-            put(result, elementwise(np.add, Positions((one.capacity,), one.device_count), end), one, distinct=True)
+            put(whole, elementwise(np.add, Positions((one.capacity,), one.device_count), end), one, distinct=True)
         if axis or one.device_count is None:
             end = end + one.full_shape[axis]
         else:
@@ -133,13 +136,12 @@ def concatenate(arrays: Sequence[Array], axis: int | None = 0, *, config: Config
 
 
 def _after(end: Any, count: Any, capacity: int) -> Any:
-    return end + np.minimum(count, capacity)
+    return end + live_length(count, capacity)
 
 
 def stack(arrays: Sequence[Any], axis: int = 0) -> Array:
     """`np.stack`. Arrays whose length lives on the device can be stacked along any axis but the first."""
-    _prepare(given := {"arrays": arrays})
-    rows = given["arrays"]
+    rows = _uploaded(arrays)
     axis = normalize_axis_index(axis, rows[0].ndim + 1)
     counted = any(one.device_count is not None for one in rows)
     if counted and not axis:

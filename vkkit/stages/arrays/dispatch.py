@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from vkkit.errors import UnsupportedError
-from vkkit.kit import ALIGNMENT, MAX_LENGTH, Array, Config, array, ceil_div, fault_flag, pick, shader, view_of
+from vkkit.kit import MAX_LENGTH, Array, Config, array, bits_of, ceil_div, fault_flag, pick, shader
 from vkkit.stages.arrays.formula import Formula
 from vkkit.stages.arrays.strided import Positions, Shape, Strided, merged_axes
 from vkkit.stages.arrays.tracer import register_type
@@ -34,14 +34,14 @@ def dispatch(
     sizes, strides = merged_axes(shape, list(operands.values()))
     words, lines, arrays = [*formula.words, *sizes], {"x": "", "y": ""}, dict[str, Any]()
     for (name, operand), own in zip(operands.items(), strides, strict=True):
-        # The shader takes any first element, so a view is passed from the aligned place before it, and is not copied.
-        dtype, lead = operand.dtype, operand.array.start % ALIGNMENT // operand.dtype.itemsize
-        arrays[name] = view_of(operand.array, (lead + operand.array.capacity,), -lead).view(f"u{dtype.itemsize}")
-        lies = _layout(sizes, own, lead + operand.first, width)
+        memory, _, _, first, _ = operand.aligned()
+        dtype, lies = operand.dtype, _layout(sizes, own, first, width)
+        arrays[name] = bits_of(memory)
+        arrays[name].shown = operand._replace(device_count=count).view() if operand.is_contiguous else operand.array
         lines[name[0]] += (
             f"OPERAND({name}, {dtype}, {8 * dtype.itemsize}, {register_type(dtype)}, {lies}, {len(words)}u) "
         )
-        words += [lead + operand.first, *(stride % 2**32 for stride in own if lies == "STRIDED")]
+        words += [first, *(stride % 2**32 for stride in own if lies == "STRIDED")]
 
     pushed = 8 * len(arrays) + 24 + 4 * len(words) <= device.limits["maxPushConstantsSize"]
     arrays |= {"words": words} if pushed else {"table": array(np.array(words, np.uint32))}

@@ -1,7 +1,7 @@
 """A function of elements over whole arrays, in one dispatch."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,7 @@ from vkkit.kit import (
     empty,
     flatten,
     overlap,
+    place_of,
     rebuild,
     same_length,
     stage,
@@ -53,7 +54,7 @@ class _Traced(Formula):
             )
 
         super().__init__(of_arrays, [one.dtype for one in _operands(arguments)])
-        self.function = function
+        self.function, self.__name__ = function, getattr(function, "__name__", type(function).__name__)
 
 
 def _prepare(given: dict[str, Any]) -> None:
@@ -74,10 +75,6 @@ def elementwise_reference(function: Callable[..., Any], *arguments: Any) -> Any:
         returned = function(*rebuild(structure, leaves))
     results, structure = flatten(tuple(returned) if isinstance(returned, list) else returned)
     return rebuild(structure, [np.broadcast_to(one, shape) for one in results])
-
-
-def _place(x: Array | None) -> Any:
-    return None if x is None else (x.storage, x.start)
 
 
 def _strided(operand: Operand) -> Strided | Positions:
@@ -114,11 +111,11 @@ def _broadcast(operands: Sequence[Operand]) -> tuple[list[Any], Shape, Array | N
 def _common_length(operands: Sequence[Strided | Positions]) -> tuple[int, Array | None]:
     first = operands[0]
     if all(
-        (one.shape[0], _place(one.device_count)) == (first.shape[0], _place(first.device_count)) for one in operands
+        (one.shape[0], place_of(one.device_count)) == (first.shape[0], place_of(first.device_count)) for one in operands
     ):
         return first.shape[0], first.device_count
     rows = [empty((one.shape[0], 0)).with_count(one.device_count) for one in operands]
-    common, *_ = same_length("An expression", {f"array {i + 1}": one for i, one in enumerate(rows)})
+    common, *_ = same_length("An expression or assignment", {f"array {i + 1}": one for i, one in enumerate(rows)})
     return common.capacity, common.device_count
 
 
@@ -146,17 +143,26 @@ def assign(target: Strided, function: Any, *arguments: Any, config: Config) -> A
     (whole, *sources), shape, count = _broadcast(operands)
     if shape != whole.shape:
         raise ValueError(f"Cannot assign values of the shape {shape} to elements of the shape {target.shape}.")
-    if _place(count) != _place(target.device_count):
-        lengths = [(one.device_count, one.shape[0]) for one in _rowed([*map(_strided, operands)], len(shape)).values()]
-        count = elementwise(_agreed_length, *lengths)
+    if place_of(count) != place_of(target.device_count):
+        count = agreed_count(_rowed([*map(_strided, operands)], len(shape)).values())
     if 0 not in shape:
         sources = [_apart_from(whole, one) for one in sources]
     dispatch(function, sources, [whole], count, config)
     return count
 
 
-def _agreed_length(*lengths: tuple[Any, int]) -> Any:
-    first, *others = (np.uint32(most) if count is None else np.minimum(count, most) for count, most in lengths)
+def live_length(count: Any, capacity: int) -> Any:
+    """For traced functions: an array's number of rows, as uint32."""
+    return np.uint32(capacity) if count is None else np.minimum(count, capacity)
+
+
+def agreed_count(operands: Iterable[Operand]) -> Array:
+    """Their length if they all have the same, and otherwise 0."""
+    return elementwise(_agreed, *((one.device_count, one.shape[0]) for one in map(_strided, operands)))
+
+
+def _agreed(*lengths: tuple[Any, int]) -> Any:
+    first, *others = (live_length(*one) for one in lengths)
     for other in others:
         first = np.where(first == other, first, 0)
     return first
@@ -195,8 +201,12 @@ def store(target: Strided, value: Array | np.generic) -> Array | None:
     return assign(words, same, Strided.of(value).in_words() if isinstance(value, Array) else value.view(words.dtype))
 
 
+def copy_words(source: Array, target: Array) -> None:
+    store(Strided.of(target), source)
+
+
 def _times(count: Any, capacity: int, factor: int) -> Any:
-    return np.minimum(count, capacity) * factor
+    return live_length(count, capacity) * factor
 
 
 def merged_leading_axes(x: Array, axes: int) -> Array:
@@ -205,4 +215,4 @@ def merged_leading_axes(x: Array, axes: int) -> Array:
     count = x.device_count
     if count is not None and factor != 1:
         count = elementwise(_times, count, x.capacity, factor)
-    return view_of(x, (merged, *x.full_shape[axes:])).with_count(count)
+    return view_of(x, (merged, *x.full_shape[axes:]), count=count)

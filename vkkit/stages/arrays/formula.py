@@ -13,11 +13,12 @@ from vkkit.stages.arrays.tracer import Tape, Value, number, register_type, trace
 class Formula:
     """It can still be called as the function, which makes that its own reference.
 
+    It is given a dtype, or a tree of them, for each of the function's arguments.
     `inputs` and `results` are flat tuples of types. `structure` is that of the tree which the function returned.
     """
 
     def __init__(self, function: Callable[..., Any], inputs: Sequence[Any]) -> None:
-        self.function, tape = function, Tape()
+        self.function, self.__name__, tape = function, getattr(function, "__name__", type(function).__name__), Tape()
         dtypes, given = flatten(tuple(inputs))
         self.inputs = tuple(map(traceable, dtypes))
         returned = function(*rebuild(given, [Value(tape, one, f"a{i}") for i, one in enumerate(self.inputs)]))
@@ -40,22 +41,17 @@ class Formula:
         return self.function(*arguments)
 
     def __repr__(self) -> str:
-        return getattr(self.function, "__name__", type(self.function).__name__)
+        return str(self.__name__)
 
     def macros(self, device: Device, constants: bool = True) -> Config:
         """For shaders/arrays/elementwise/formula.glsl. Without `constants`, the caller passes `words` to the shader."""
         if self._doubles and "shaderFloat64" not in device.features:
             raise UnsupportedError(
                 f"This expression computes in float64, which needs shaderFloat64, and {device.name} lacks that. "
-                "Convert its arrays first, with .astype(np.float32). Division and roots of integers are float64 too."
+                "Use .astype(np.float32) or dtype=np.float32. Division and roots of integers are float64 too."
             )
         keeps = all(
             device.limits[f"shaderSignedZeroInfNanPreserveFloat{bits}"] for bits in (32, 64)[: 1 + self._doubles]
         )
         macros = {"PARAMETERS": self._parameters, "BODY": self._body, "DOUBLES": self._doubles, "KEEPS_SPECIALS": keeps}
         return macros | ({"CONSTANTS": ", ".join(f"{word}u" for word in self.words or [0])} if constants else {})
-
-
-def trace(function: Callable[..., Any], inputs: Sequence[Any]) -> Formula:
-    """`inputs` has a dtype, or a tree of them, for each of the function's arguments."""
-    return Formula(function, inputs)

@@ -10,14 +10,17 @@ from vkkit.kit import (
     array,
     host_array,
     initial_contents,
+    place_of,
     received,
     require_writable,
     same_length,
     stacked,
     using,
+    view_of,
     without_loss,
 )
-from vkkit.stages.arrays.elementwise import assign, copied, elementwise, merged_leading_axes, same, store
+from vkkit.stages.arrays.elementwise import agreed_count, assign, copied, elementwise, merged_leading_axes, same, store
+from vkkit.stages.arrays.operators import computed
 from vkkit.stages.arrays.put import put
 from vkkit.stages.arrays.selection import Selection, select
 from vkkit.stages.arrays.strided import Positions, Strided, merged_axes
@@ -37,13 +40,17 @@ def _rows(sliced: Strided) -> Array:
 
 
 def _flat_mask(rows: Array, mask: Array, axis: int) -> tuple[Array, Array]:
-    """Both with one length, and with the mask's axes as one."""
+    """Both with the mask's axes as one. If their lengths differ, neither has any rows."""
     if axis:
         raise IndexError(
             "What a mask keeps has its length on the device, which only the first axis can have. "
             "Put that axis first with .T, or use np.where in vkkit.elementwise."
         )
+    given = rows, mask
     rows, mask = same_length("A mask", {"the array": rows, "the mask": mask})
+    if any(place_of(one.device_count) != place_of(mask.device_count) for one in given):
+        count = agreed_count(given)
+        rows, mask = (view_of(one, one.full_shape, count=count) for one in (rows, mask))
     return merged_leading_axes(rows, mask.ndim), merged_leading_axes(mask, mask.ndim)
 
 
@@ -53,11 +60,13 @@ def getitem(x: Array, key: Any) -> Array:
         if index is None:
             # One element is a copy, like NumPy's scalars, or else x[0], x[1] = x[1], x[0] would lose one.
             is_element = not sliced.shape and not any(one is ... for one in (key if isinstance(key, tuple) else [key]))
-            return sliced.view() if sliced.is_contiguous and not is_element else _read_only(copied(sliced))
+            if sliced.is_contiguous and not is_element:
+                return sliced.view()
+            return computed(_read_only(copied(sliced)))
         if index.dtype == bool:
             return compact(*_flat_mask(_rows(sliced), index, axis))
-        result = take(_rows(sliced), index, axis)
-        return result if is_advanced else _read_only(result)
+        result = take(sliced, index, axis)
+        return result if is_advanced else computed(_read_only(result))
 
 
 def setitem(x: Array, key: Any, value: Any) -> None:
@@ -73,7 +82,11 @@ def setitem(x: Array, key: Any, value: Any) -> None:
 
 
 def _is_view(value: Any, sliced: Strided) -> bool:
-    if not isinstance(value, Array) or not sliced.is_contiguous or value.device_count is not sliced.device_count:
+    if (
+        not isinstance(value, Array)
+        or not sliced.is_contiguous
+        or place_of(value.device_count) != place_of(sliced.device_count)
+    ):
         return False
     own, other = ((one.storage, one.start, one.full_shape, one.dtype) for one in (sliced.view(), value))
     return own == other
@@ -103,12 +116,13 @@ def _assign(selection: Selection, value: Array | np.generic) -> None:
     elif is_mask and value.ndim < ndim - axis and sliced.dtype.kind in "biuf":  # every kept row gets the same
         mask = index.reshape(*index.full_shape, *[1] * (ndim - axis - 1))
         assign(sliced, _where, mask, value, sliced)
+    elif not is_mask:
+        put(sliced, index, value, axis)
     else:
-        rows = target = _rows(sliced)
-        if is_mask:
-            target, mask = _flat_mask(rows, index, axis)
-            index = compact(elementwise(same, Positions(mask.full_shape, mask.device_count)), mask)
-        put(target, index, value, axis, distinct=is_mask)
+        rows = _rows(sliced)
+        target, mask = _flat_mask(rows, index, axis)
+        places = compact(elementwise(same, Positions(mask.full_shape, mask.device_count)), mask)
+        put(Strided.of(target), places, value, distinct=True)
         if not sliced.is_contiguous:
             store(sliced, rows)
 
@@ -124,7 +138,8 @@ def transposed(x: Array, axes: Any) -> Array:
     if x.device_count is not None and order[0]:
         raise ValueError(
             "This array's length lives on the device, so its first axis must stay first. "
-            "Use axis= in place of a transpose, or .with_count(None) for its whole capacity."
+            "Use axis= or broadcasting: x.T @ x is (x[:, :, None] * x[:, None]).sum(0). Or read the length back, "
+            "with x.with_count(None)[: len(x)]."
         )
     turned = Strided.of(x).transposed(order)
     if turned.is_contiguous:

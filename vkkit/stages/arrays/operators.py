@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from vkkit.kit import Array, asarray, require_writable
+from vkkit.kit import Array, asarray, require_writable, restart_from
 from vkkit.stages.arrays.elementwise import assign, cast, elementwise
 from vkkit.stages.arrays.strided import Strided
 from vkkit.stages.matmul.matmul import matmul
@@ -21,16 +21,22 @@ def _operand(value: Any) -> Any:
     return asarray(value) if is_array else None
 
 
+def computed(result: Any) -> Any:
+    """Where NumPy would give a scalar, the result behaves like one."""
+    if type(result) is Array and not result.full_shape:
+        result.is_scalar = True
+    return result
+
+
 def operate(ufunc: np.ufunc, *given: Any) -> Any:
     if ufunc is np.matmul:
-        return matmul(*given)
+        return computed(matmul(*given))
     operands = [*map(_operand, given)]
-    return NotImplemented if any(one is None for one in operands) else elementwise(ufunc, *operands)
+    return NotImplemented if any(one is None for one in operands) else computed(elementwise(ufunc, *operands))
 
 
 def operate_in_place(ufunc: np.ufunc, x: Array, other: Any) -> Any:
-    # An element or a count is like one of NumPy's scalars, for which `+=` makes a new one.
-    is_scalar = not x.ndim and (x.storage.readonly or x.max_value is not None)
+    is_scalar = getattr(x, "is_scalar", False) or (not x.ndim and x.max_value is not None)  # as a count is
     if is_scalar or (operand := other if ufunc is np.matmul else _operand(other)) is None:
         return NotImplemented
     require_writable(x, "This array")
@@ -39,6 +45,7 @@ def operate_in_place(ufunc: np.ufunc, x: Array, other: Any) -> Any:
         x[...] = matmul(x, operand)
     else:
         assign(Strided.of(x), _in_place, ufunc, x, operand)
+        restart_from(x)
     return x
 
 
@@ -49,4 +56,4 @@ def _in_place(ufunc: np.ufunc, x: Any, other: Any) -> Any:
 def astype(x: Array, dtype: DTypeLike, copy: bool) -> Array:
     if np.dtype(dtype) == x.dtype:
         return x.copy() if copy else x
-    return elementwise(cast, x, np.dtype(dtype))
+    return computed(elementwise(cast, x, np.dtype(dtype)))

@@ -7,7 +7,7 @@ import numpy as np
 
 from vkkit.errors import OutOfRangeError
 from vkkit.kit import Array, ceil_div, host_array, received
-from vkkit.stages.arrays.elementwise import elementwise
+from vkkit.stages.arrays.elementwise import elementwise, live_length
 from vkkit.stages.arrays.strided import Positions, Strided
 from vkkit.stages.arrays.take import uploaded_indices
 
@@ -47,18 +47,20 @@ def _axes_of(entry: Any) -> int:
 
 
 def _entries(x: Array, key: Any) -> list[Any]:
-    """With `...` spelled out, and a slice for each axis that is left."""
+    """With a slice for each axis that `...` stands for, or that is left. One that stands for none stays."""
     entries = [*map(_entry, key if isinstance(key, tuple) else [key])]
     gaps, spare = [i for i, one in enumerate(entries) if one is Ellipsis], x.ndim - sum(map(_axes_of, entries))
     if len(gaps) > 1 or spare < 0:
         raise IndexError(f"{x!r} has {x.ndim} axes, and an index may have one `...`; got {key!r}.")
+    if gaps and gaps[0] and not spare:
+        return entries
     at = gaps[0] if gaps else len(entries)
     return [*entries[:at], *[_WHOLE] * spare, *entries[at + 1 :]]
 
 
 def select(x: Array, key: Any) -> Selection:
     entries, count = _entries(x, key), x.device_count
-    is_advanced = any(map(_is_array, entries))
+    is_advanced = any(_is_array(one) and one.ndim for one in entries)
     if count is not None and entries[0] is None:
         raise IndexError("A length on the device can only be that of the first axis, so none can go before it.")
     if count is not None and isinstance(entries[0], int):
@@ -69,7 +71,7 @@ def select(x: Array, key: Any) -> Selection:
 
     whole, shape, strides, first, axis = Strided.of(x), list[int](), list[int](), 0, 0
     index, index_axis = None, 0
-    for entry in entries:
+    for entry in (one for one in entries if one is not Ellipsis):
         sizes, steps = x.full_shape[axis : axis + _axes_of(entry)], whole.strides[axis : axis + _axes_of(entry)]
         axis += len(sizes)
         if entry is None:
@@ -99,9 +101,11 @@ def _require_one_array(entries: list[Any]) -> None:
         )
     # NumPy would move the array's axes to the front, which few expect.
     advanced = [i for i, one in enumerate(entries) if _is_array(one) or isinstance(one, int)]
-    is_first = places and all(isinstance(one, int) for one in entries[: places[0]])
+    is_first = places and (not entries[places[0]].ndim or all(isinstance(one, int) for one in entries[: places[0]]))
     if places and not is_first and advanced[-1] - advanced[0] >= len(advanced):
-        raise IndexError("An integer and an array cannot have a slice between them in one index. Index in two steps.")
+        raise IndexError(
+            "An integer and an array cannot have a slice or `...` between them in one index. Index in two steps."
+        )
 
 
 def _uploaded(entry: Any, sizes: tuple[int, ...], is_counted: bool) -> Array:
@@ -147,7 +151,7 @@ def _slice_on_device(x: Array, entry: slice) -> tuple[Any, Array | None]:
 
 def _range(count: Any, capacity: int, start: Any, stop: Any, step: int) -> tuple[Any, Any]:
     """Python's slice.indices, as the first index and the length."""
-    n: Any = np.int64(capacity) if count is None else np.minimum(count, capacity).astype(np.int64)
+    n = live_length(count, capacity).astype(np.int64)
     ends = (0, n) if step > 0 else (n - 1, -1)
 
     def bound(given: Any, default: Any) -> Any:

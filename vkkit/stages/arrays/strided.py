@@ -8,13 +8,22 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from vkkit.kit import Array, as_words, view_of
+from vkkit.kit import ALIGNMENT, Array, as_words, view_of
 
 Shape = tuple[int, ...]
 
 
 def dense_strides(shape: Shape) -> Shape:
     return tuple(math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
+
+
+class Table(NamedTuple):
+    """Rows of `row_words` in `words`, `pitch` apart, from the index `first` on."""
+
+    words: Array
+    first: int
+    pitch: int
+    row_words: int
 
 
 class Strided(NamedTuple):
@@ -45,7 +54,7 @@ class Strided(NamedTuple):
 
     def view(self) -> Array:
         """As an Array, if it is contiguous."""
-        return view_of(self.array, self.shape, 0 if 0 in self.shape else self.first).with_count(self.device_count)
+        return view_of(self.array, self.shape, 0 if 0 in self.shape else self.first, self.device_count)
 
     def reach(self) -> Array:
         """The memory from its lowest element to its highest."""
@@ -61,13 +70,34 @@ class Strided(NamedTuple):
         return self._replace(shape=shape, strides=(0,) * (len(shape) - len(strides)) + tuple(strides))
 
     def in_words(self) -> Strided:
-        """As unsigned integers, for copying any type. An element of several words gets an axis for them."""
+        """In a type that a shader copies bit for bit. An element of several words gets an axis for them."""
+        if self.dtype.kind in "iuf" and self.dtype.itemsize in (4, 8):
+            return self
         word = np.dtype(f"u{math.gcd(self.dtype.itemsize, 8)}")
         words, each = as_words(self.array, word), self.dtype.itemsize // word.itemsize
         if each == 1:
             return self._replace(array=words)
         strides = (*(each * stride for stride in self.strides), 1)
         return Strided(words, (*self.shape, each), strides, each * self.first, self.device_count)
+
+    def aligned(self) -> Strided:
+        """The same elements, counted from the aligned place before its array. A shader can take that with no copy."""
+        lead = self.array.start % ALIGNMENT // self.dtype.itemsize
+        return self._replace(array=view_of(self.array, (lead + self.array.capacity,), -lead), first=lead + self.first)
+
+    def table(self, axis: int) -> Table | None:
+        """With all axes up to that one as its rows. None unless those are evenly spaced, and each is contiguous."""
+        outer = self._replace(shape=self.shape[: axis + 1], strides=self.strides[: axis + 1])
+        inner = self._replace(shape=self.shape[axis + 1 :], strides=self.strides[axis + 1 :])
+        sizes, (strides,) = merged_axes(outer.shape, [outer])
+        if 0 not in self.shape and (len(sizes) > 1 or not inner.is_contiguous):
+            return None
+        size, lead = self.dtype.itemsize, self.array.start % ALIGNMENT
+        row = math.prod(inner.shape) * size
+        first, pitch = lead + self.first * size, strides[0] * size if sizes[0] > 1 else row
+        word = np.dtype(f"u{math.gcd(row, first, pitch, 8)}")
+        memory = Strided.of(as_words(self.array, np.dtype(np.uint8))).aligned().array
+        return Table(as_words(memory, word), *(one // word.itemsize for one in (first, pitch, row)))
 
     def numpy(self) -> np.ndarray:
         """For references, which get it with NumPy arrays inside."""

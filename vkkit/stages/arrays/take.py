@@ -19,11 +19,11 @@ from vkkit.kit import (
     fault_flag,
     glsl_type,
     host_array,
-    length_of,
     shader,
     stage,
 )
-from vkkit.stages.arrays.elementwise import merged_leading_axes
+from vkkit.stages.arrays.elementwise import copied
+from vkkit.stages.arrays.strided import Strided, Table
 
 
 def take_reference(x: Any, indices: Any, axis: int | None = 0) -> np.ndarray:
@@ -42,18 +42,25 @@ def uploaded_indices(indices: Any, length: int, what: str) -> Array:
     return array(indices, None if indices.size else np.int32)  # NumPy makes [] a float array
 
 
-def _along(x: Array, axis: int | None) -> tuple[Array, int]:
-    if axis is None:
-        return merged_leading_axes(x, x.ndim), 0
-    if not x.ndim:
+def _along(x: Array | Strided, axis: int | None) -> tuple[Strided, int]:
+    if axis is None and isinstance(x, Array):
+        x = x.reshape(-1)
+    if not (rows := Strided.of(x)).shape:
         raise ValueError("take: x is a scalar, and has no rows.")
-    return x, normalize_axis_index(axis, x.ndim, "take")
+    return rows, normalize_axis_index(0 if axis is None else axis, len(rows.shape), "take")
 
 
 def _prepare(arguments: dict[str, Any]) -> None:
-    x, axis = asarray(arguments["x"]), arguments["axis"]
-    length = math.prod(x.full_shape) if axis is None else x.full_shape[_along(x, axis)[1]]
+    x, axis = arguments["x"], arguments["axis"]
+    x = x if isinstance(x, Strided) else asarray(x)  # indexing passes a slice as it lies
+    shape = Strided.of(x).shape
+    length = math.prod(shape) if axis is None else shape[_along(x, axis)[1]]
     arguments.update(x=x, indices=uploaded_indices(arguments["indices"], length, "take"))
+
+
+def table_of(rows: Strided, axis: int) -> Table:
+    """Of a copy, if they do not lie as a table."""
+    return rows.table(axis) or table_of(Strided.of(copied(rows)), axis)
 
 
 @stage(
@@ -72,36 +79,37 @@ def take(x: Array, indices: Array, axis: int | None = 0, *, config: Config) -> A
     """
     if indices.dtype.kind not in "iu":
         raise TypeError(f"take: indices must be integers, not {indices.dtype}. For a mask, use compact.")
-    x, axis = _along(x, axis)
-    outer, inner = x.full_shape[:axis], x.full_shape[axis + 1 :]
+    rows, axis = _along(x, axis)
+    outer, length, inner = rows.shape[:axis], rows.shape[axis], rows.shape[axis + 1 :]
     if outer and indices.device_count is not None:
         raise ValueError("take: indices whose length lives on the device can only select along the first axis.")
-    result = empty((*outer, *indices.full_shape, *inner), x.dtype)
-    counted = x if outer else indices  # which of them has the result's first axis
-    row_bytes = math.prod(inner) * x.dtype.itemsize
-    word = np.dtype(f"u{math.gcd(row_bytes, 8)}")
-    words = as_words(result, word)
-    if words.capacity > MAX_LENGTH or (outer and as_words(x, word).capacity > MAX_LENGTH):
-        raise UnsupportedError(f"take: a result of {result.nbytes:,} bytes is too large for rows of {row_bytes}.")
-    tables = {"count": None, "capacity": x.full_shape[axis], "indices_per_table": math.prod(indices.full_shape)}
+    result, table = empty((*outer, *indices.full_shape, *inner), rows.dtype), table_of(rows, axis)
+    words, count = as_words(result, table.words.dtype), (rows if outer else indices).device_count
+    if max(words.capacity, length * math.prod(outer)) > MAX_LENGTH:
+        raise UnsupportedError(f"take: at most {MAX_LENGTH:,} rows go in, and as many words of {words.dtype} come out.")
+    spaced = bool(table.first) or table.pitch != table.row_words
     shader("take/take")(
-        x=as_words(x, word),
+        ({"first": table.first, "pitch": table.pitch % 2**32} if spaced else {})
+        | ({"indices_per_table": math.prod(indices.full_shape)} if outer else {}),
+        x=table.words,
         indices=indices,
         result=words,
         fault=fault_flag(OutOfRangeError, "take: an index on the device was out of range. Its row was set to zero."),
-        **(tables if outer else length_of(x)),
-        index_count=counted.device_count,
-        index_capacity=counted.capacity,
+        count=None if outer else rows.device_count,
+        capacity=length,
+        index_count=count,
+        index_capacity=outer[0] if outer else indices.capacity,
         indices_per_row=math.prod((*outer, *indices.full_shape)[1:]),
         threads=words.capacity,
         config={
             **config,
+            "SPACED": spaced,
             "OUTER": bool(outer),
-            "WORD_BITS": 8 * word.itemsize,
+            "WORD_BITS": 8 * words.dtype.itemsize,
             "INDEX": glsl_type(indices.dtype),
             "INDEX_BITS": 8 * indices.dtype.itemsize,
-            "row_words": max(row_bytes // word.itemsize, 1),
+            "row_words": max(table.row_words, 1),
             "signed_indices": indices.dtype.kind == "i",
         },
     )
-    return result.with_count(counted.device_count)
+    return result.with_count(count)

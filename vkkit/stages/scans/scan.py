@@ -26,7 +26,7 @@ from vkkit.kit import (
     stage,
     uploads,
 )
-from vkkit.stages.arrays.formula import Formula, trace
+from vkkit.stages.arrays.formula import Formula
 from vkkit.stages.scans.lines import Lines, reduce_lines, reduce_segments, scan_lines
 from vkkit.stages.scans.monoids import POSITIONS, Function, Monoid, Numbers, Positions
 from vkkit.stages.scans.scan_reference import check, reduce_reference, scan_reference
@@ -91,11 +91,13 @@ def _prepare(arguments: dict[str, Any]) -> None:
     leaves, structure = flatten(arguments["x"]) if callable(op) else ([], None)
     if all(map(np.isscalar, leaves)):
         leaves, structure = [arguments["x"]], None
+    elif isinstance(arguments["x"], list):  # a function gets, and gives, a tuple
+        structure = flatten(tuple(arguments["x"]))[1] if structure else None
     arrays = {str(number): leaf for number, leaf in enumerate(leaves)}
     uploads(*arrays)(arrays)
     arguments["x"] = rebuild(structure, arrays.values())
     if callable(op) and not isinstance(op, Formula):
-        arguments["op"] = trace(op, 2 * [rebuild(structure, [one.dtype for one in arrays.values()])])
+        arguments["op"] = Formula(op, 2 * [rebuild(structure, [one.dtype for one in arrays.values()])])
     if isinstance(arguments["identity"], list):
         arguments["identity"] = tuple(arguments["identity"])
     prepare_segments(arguments)
