@@ -5,12 +5,8 @@ import graphlib
 import re
 from pathlib import Path
 
-import pytest
-
 import vkkit
 from vkkit import kit
-from vkkit.framework import tuned
-from vkkit.framework.stage import Stage
 
 ROOT = Path(__file__).parents[1]
 # Lowest first. A module belongs to the longest of these that starts its name.
@@ -84,11 +80,6 @@ def test_the_built_in_stages_use_only_documented_names():
     used = {name for module, names in OURS.items() if module.startswith("stages.") for name in names}
     for name in used - {"errors", "kit", "pictures"}:
         assert name.startswith(("scene.", "stages.")) or f"`vkkit.{name}`" in page, name
-
-
-def test_a_namesake_of_any_built_in_stage_is_stored_apart():
-    pytest.importorskip("anywidget")
-    assert {name for name in vkkit.__all__ if isinstance(getattr(vkkit, name), Stage)} <= tuned.RESERVED
 
 
 def test_shaders_and_tests_mirror_the_stages():

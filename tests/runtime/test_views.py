@@ -103,3 +103,10 @@ def test_large_views_are_copied_by_a_shader():
     expected[1:-1] *= 2
     assert np.array_equal(x, expected)
     assert np.array_equal(x[3:].copy(), expected[3:])
+
+
+def test_a_planned_assignment_counts_as_a_write():
+    for _ in range(2):
+        x = vkkit.empty(64, np.uint32)
+        x[:] = 1
+        assert vkkit.sanitize(vkkit.kernel(ADD), x=x, y=x.copy(), threads=64)

@@ -366,3 +366,30 @@ def test_a_stages_own_timeout_and_sizes_still_reach_it():
         return x.copy()
 
     assert vkkit.tune(copy, X, timeout=0, sizes=(3,), samples=1).ranking
+
+
+def test_a_later_built_in_stage_does_not_take_the_users_stored_name():
+    @vkkit.stage()
+    def scatter(*, config):
+        pass
+
+    @vkkit.stage()
+    def sort(*, config):
+        pass
+
+    assert [one.key for one in (scatter, vkkit.scatter, sort, vkkit.sort)] == [
+        "scatter",
+        "vkkit.scatter",
+        "sort (own)",
+        "sort",
+    ]
+
+
+def test_rows_are_tuned_on_their_own_keys_and_stored_apart(rng):
+    rows = rng.random((8, 8), np.float32)
+    only = {"segments.local_size": 128, "segments.items": 4, "segments.radix_items": 12}
+    sweep = vkkit.tune(vkkit.sort, rows, where=lambda config: config == only, samples=1)
+    sweep.apply()
+    assert vkkit.sort.applied(vkkit.sort.bind(rows))["segments.items"] == 4
+    assert vkkit.sort.applied(vkkit.sort.bind(rows.ravel())) == {}
+    assert [entry.stage for entry in vkkit.reset_tuned(vkkit.sort)] == ["sort, rows"]

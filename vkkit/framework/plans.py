@@ -120,7 +120,9 @@ def _encoded(scheduled: encoder.Schedule, places: list[Place]) -> list[Any]:
 class Plan:
     """It is not `usable` if the function needs real arrays: for a read-back, an image or a large upload."""
 
-    def __init__(self, function: Callable[..., Any], arguments: Any, inputs: Iterable[Storage], guarded: bool) -> None:
+    def __init__(
+        self, function: Callable[..., Any], arguments: Any, inputs: Iterable[Storage], guarded: bool, in_place: bool
+    ) -> None:
         self.device = device = selection.device_of(storage.device for storage in inputs)
         self.files, self.usable, self.roomy_calls, self._guarded = Files(), False, 0, guarded
         self.files.include(tuned.files())
@@ -132,7 +134,8 @@ class Plan:
         except RecordingError:
             return
         written, returned = program.written_by(collector.commands), dict[Storage, int]()
-        if any(isinstance(one, Image) for one in written) or not written.isdisjoint(stand_ins.values()):
+        self.changed = [number for number, one in enumerate(stand_ins.values()) if one in written]  # of the inputs
+        if any(isinstance(one, Image) for one in written) or (self.changed and not in_place):
             return
         if not _describe([result], [], returned):
             return
@@ -178,8 +181,8 @@ class Plan:
 class Plans:
     """One function's plans, by all that they depend on."""
 
-    def __init__(self, function: Callable[..., Any]) -> None:
-        self._function = function
+    def __init__(self, function: Callable[..., Any], in_place: bool) -> None:
+        self._function, self._in_place = function, in_place
         self._plans: dict[tuple[Any, ...], Plan] = {}
 
     def __len__(self) -> int:
@@ -194,9 +197,14 @@ class Plans:
         key = tuple(parts) if inputs else (*parts, selection.device())
         plan = self._plans.get(key)
         if plan is None or plan.files.changed() or plan.roomy_calls >= _ROOMY_CALLS:
-            plan = remember(self._plans, key, Plan(self._function, arguments, inputs, guards is not None), MAX_PLANS)
+            plan = Plan(self._function, arguments, inputs, guards is not None, self._in_place)
+            remember(self._plans, key, plan, MAX_PLANS)
         if not plan.usable or not plan.written.isdisjoint(inputs):
             return UNPLANNED
+        for number in plan.changed:
+            if (target := [*inputs][number]).readonly:  # without a plan, the kernel says so
+                return UNPLANNED
+            target.blank = False
         try:
             return plan.run(inputs, guards)
         except Exception:

@@ -30,6 +30,7 @@ from vkkit.runtime.vulkan.device import Device
 
 Result = TypeVar("Result")
 Prefer = Callable[[Device, Mapping[str, Any]], Config | list[Config]]
+Mode = Callable[[Mapping[str, Any]], tuple[str, Grid | None] | None]
 Facts = Callable[[Mapping[str, Any]], Mapping[str, int]]
 _MAX_FITS = 1024  # kinds of call, for each stage
 
@@ -57,6 +58,8 @@ class Stage(Generic[Result]):
     _aliases: Sequence[str]
     _planned: bool
     metrics: Mapping[str, Callable[..., float]]
+    _mode: Mode | None
+    _in_place: bool
 
     def __post_init__(self) -> None:
         function = self.function
@@ -66,10 +69,10 @@ class Stage(Generic[Result]):
         functools.update_wrapper(self, function, updated=())
         self.name = function.__name__
         self._built_in = str(function.__module__).startswith("vkkit.")
-        self.key = f"{self.name} (own)" if self.name in tuned.RESERVED and not self._built_in else self.name
+        self.key = tuned.stored_name(self.name, self._built_in)
         self.space = next(iter(self.search.grids.values()))
         self.variants = {name: grid for name, grid in self.search.grids.items() if name is not None}
-        self._plans = Plans(self._bind_and_issue)
+        self._plans = Plans(self._bind_and_issue, self._in_place)
         self._fits: dict[Any, bool] = {}  # by kind of call: whether its applied config could run it
         parameters = dict(inspect.signature(function).parameters)
         if parameters.pop("config", None) is None:
@@ -95,7 +98,7 @@ class Stage(Generic[Result]):
         return object.__new__, (type(self),), vars(self) | {"_plans": None, "_fits": {}}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state, _plans=Plans(self._bind_and_issue))
+        vars(self).update(state, _plans=Plans(self._bind_and_issue, state["_in_place"]))
 
     def __call__(self, *args: Any, config: Mapping[str, Any] | None = None, **kwargs: Any) -> Result:
         now = context.current()
@@ -129,7 +132,17 @@ class Stage(Generic[Result]):
 
     def problem(self, call: BoundArguments) -> tuned.Problem:
         """What a config that was tuned for this call is stored under."""
-        return self._problem(trees.flatten(call.arguments)[0])
+        problem, mode = self._problem(trees.flatten(call.arguments)[0]), self._mode and self._mode(call.arguments)
+        return problem._replace(stage=f"{self.key}, {mode[0]}") if mode else problem
+
+    def grid_for(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Grid | None:
+        """The grid of the mode that such a call is in, if that has one of its own."""
+        if self._mode:
+            with contextlib.suppress(TypeError):  # `bind` says what is wrong
+                call = self._signature.bind(*args, **kwargs)
+                call.apply_defaults()
+                return mode[1] if (mode := self._mode(call.arguments)) else None
+        return None
 
     def _problem(self, leaves: list[Any]) -> tuned.Problem:
         # What a built-in stage leaves on the host, such as the edges of bins, is a setting and not its input.
@@ -158,7 +171,8 @@ class Stage(Generic[Result]):
             widest = max((array.dtype.itemsize for array in trees.leaves(call.arguments, Array)), default=0)
             facts = {"size_bits": self.problem(call).size_bits, "itemsize": widest}
             facts |= self._facts(call.arguments) if self._facts else {}
-            defaults += rule_files.matching(self._rules, self.key, self.device(call), tuple(facts.items()))
+            name = self.name if self._built_in else self.key
+            defaults += rule_files.matching(self._rules, name, self.device(call), tuple(facts.items()))
         if self._prefer:
             preferred = self._prefer(self.device(call), call.arguments)
             defaults += preferred if isinstance(preferred, list) else [preferred]
@@ -282,6 +296,8 @@ def stage(
     family: str | None = None,
     flops: Callable[..., float] | None = None,
     metrics: Mapping[str, Callable[..., float]] | None = None,
+    mode: Mode | None = None,
+    in_place: bool = False,
 ) -> Callable[[Callable[..., Result]], Stage[Result]]:
     """Makes `def mine(x, *, config)` a stage, which can be checked, tuned, traced and recorded.
 
@@ -301,6 +317,9 @@ def stage(
     flops: counts a call's floating-point operations, from the arguments that the reference gets. Sweeps then have
         the metric "FLOP/s", and a roofline.
     metrics: other rates by name, each counted in that way: `{"keys/s": lambda keys: keys.size}`.
+    mode: `mode(arguments)` gives a name and a grid, or None, for calls that take another path than the usual one.
+        What is tuned for them is stored apart. With None for a grid, they are swept over the usual one.
+    in_place: lets a plan write to the stage's arguments. The function must do so only through kernels.
     """
     counts = ({} if flops is None else {"FLOP/s": flops}) | dict(metrics or {})
     for name, count in counts.items():
@@ -317,6 +336,8 @@ def stage(
         judge = check or (compare if reference else None)
         names = [*aliases, family] if family else aliases
         taking, shipped = prepare or uploads(), rules or family
-        return Stage(function, search, reference, judge, taking, prefer, shipped, facts, names, planned, counts)
+        return Stage(
+            function, search, reference, judge, taking, prefer, shipped, facts, names, planned, counts, mode, in_place
+        )
 
     return decorate

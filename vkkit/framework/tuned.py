@@ -14,17 +14,22 @@ from vkkit.framework.space import Config, with_tuples
 from vkkit.runtime.watch import Files
 
 FORMAT = 1
-# A user's stage with one of these names is stored as "NAME (own)", so that it cannot take the place of vkkit's.
-RESERVED = frozenset(
+# The names that vkkit 0.1 kept for itself. Stored files depend on this list, so it never changes.
+_RESERVED = frozenset(
     """Array Camera CompileError DeviceError DeviceLostError Error Mesh OutOfMemoryError Raster Splats UnsupportedError
-    arange concatenate full rand stack
-    argsort array check class_outliers class_stats compact compare depth_sort device devices elementwise empty histogram
-    interpolate kernel load_mesh load_splats load_sweep matmul measure rasterize record reduce render_splats reset_tuned
-    run_lengths scan scatter searchsorted sort sort_kept sort_pairs sort_segments stage take texture top_k trace tune
-    tuned unique view zeros""".split()  # noqa: SIM905
+    argsort array check class_outliers class_stats compact compare depth_sort device devices empty histogram
+    interpolate kernel load_mesh load_splats load_sweep matmul measure rasterize record reduce render_splats
+    reset_tuned scan sort sort_kept sort_pairs stage take texture trace tune tuned view zeros""".split()  # noqa: SIM905
 )
 
 _updates = 0  # by this process. Two in quick succession may leave a file's times and size as they were.
+
+
+def stored_name(name: str, built_in: bool) -> str:
+    """Keeps vkkit's stages and the user's apart, even if a later release takes a name that she has used."""
+    if name in _RESERVED:
+        return name if built_in else f"{name} (own)"
+    return f"vkkit.{name}" if built_in else name
 
 
 class Problem(NamedTuple):

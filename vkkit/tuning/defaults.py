@@ -19,7 +19,8 @@ def reset_tuned(which: Stage | str | Sweep | SizeSweep | Tuned | None = None) ->
         problem = which.tuned_for if isinstance(which, Sweep) else which[:4]
         removed = [entry for entry in tuned() if entry[:4] == problem]
     elif isinstance(which, Stage | str | None):
-        removed = [entry for entry in tuned() if which is None or entry.stage == getattr(which, "key", which)]
+        names = (which.key,) if isinstance(which, Stage) else (which, f"vkkit.{which}")
+        removed = [entry for entry in tuned() if which is None or entry.stage.partition(",")[0] in names]
     else:
         raise TypeError(f"reset_tuned takes a stage, its name, a sweep or an entry of tuned(); got {which!r}.")
     if removed:

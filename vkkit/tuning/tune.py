@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import itertools
 import numbers
 import os
 import sys
@@ -82,7 +83,10 @@ def requests_of(
     request.seed, request.fixed, request.sweeps = own["seed"] or 0, fixed, len(sizes)
     request.timeout = own["timeout"] and float(min(own["timeout"], 1e6))  # no system waits for ever
     each = (request if n is None else dataclasses.replace(request, args=of_size(args, n), size=n) for n in sizes)
-    return each, grid.configs_of(stage, own["space"], fixed, own["where"])
+    first, space = next(each), own["space"]
+    if space is None and (axes := stage.grid_for(first.args, first.kwargs)) and isinstance(fixed, Mapping | None):
+        space = {key: values for key, values in axes.items() if key not in (fixed or {})}
+    return itertools.chain([first], each), grid.configs_of(stage, space, fixed, own["where"])
 
 
 @contextlib.contextmanager

@@ -133,7 +133,7 @@ def elementwise(function: Any, *arguments: Any, config: Config) -> Any:
     return rebuild(function.structure, [one.with_count(count) for one in results])
 
 
-@stage(space=_SPACE, prepare=_prepare, rules="elementwise", aliases=["elementwise"])
+@stage(space=_SPACE, prepare=_prepare, rules="elementwise", aliases=["elementwise"], planned=True, in_place=True)
 def assign(target: Strided, function: Any, *arguments: Any, config: Config) -> Array | None:
     """`target[...] = function(*arguments)`, where the function gives the target's type.
 

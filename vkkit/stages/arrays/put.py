@@ -8,6 +8,7 @@ from vkkit.errors import UnsupportedError
 from vkkit.kit import (
     MAX_LENGTH,
     Array,
+    Config,
     OutOfRangeError,
     as_words,
     empty,
@@ -16,6 +17,7 @@ from vkkit.kit import (
     glsl_type,
     overlap,
     shader,
+    stage,
 )
 from vkkit.stages.arrays.elementwise import copied, store
 from vkkit.stages.arrays.strided import Strided
@@ -23,7 +25,10 @@ from vkkit.stages.arrays.strided import Strided
 _CHECK, _CLAIM, _WRITE = range(3)
 
 
-def put(x: Strided, indices: Array, value: Array | np.generic, axis: int = 0, distinct: bool = False) -> None:
+@stage(planned=True, in_place=True)
+def put(
+    x: Strided, indices: Array, value: Array | np.generic, axis: int = 0, distinct: bool = False, *, config: Config
+) -> None:
     """`x[indices] = value`, along that axis. `distinct` promises that no index comes twice."""
     outer, length, inner = x.shape[:axis], x.shape[axis], x.shape[axis + 1 :]
     if outer and indices.device_count is not None:
@@ -61,13 +66,13 @@ def put(x: Strided, indices: Array, value: Array | np.generic, axis: int = 0, di
         "first": table.first,
         "pitch": table.pitch % 2**32,
     }
-    config = {
+    macros = {
         "WORD_BITS": 8 * word.itemsize,
         "INDEX": glsl_type(indices.dtype),
         "INDEX_BITS": 8 * indices.dtype.itemsize,
     }
-    config |= {"signed_indices": indices.dtype.kind == "i"}
+    macros |= {"signed_indices": indices.dtype.kind == "i"}
     for step in (_CHECK, _CLAIM, _WRITE) if contested else (_CHECK, _WRITE):
         shader("put/put")(
-            arguments, threads=words.capacity if step == _WRITE else slots, config=config | {"step": step}
+            arguments, threads=words.capacity if step == _WRITE else slots, config=macros | {"step": step}
         )

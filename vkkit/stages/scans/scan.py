@@ -111,6 +111,17 @@ def _facts(arguments: Mapping[str, Any]) -> dict[str, int]:
     return {"restarts": restarts, "value_bytes": sum(max(dtype.itemsize, 4) for dtype in dtypes) + 4 * traced}
 
 
+def _mode(arguments: Mapping[str, Any]) -> tuple[str, None] | None:
+    """Each of these has shaders of its own."""
+    uses = {
+        "a function": callable(arguments["op"]),
+        "positions": isinstance(arguments["op"], str) and arguments["op"] in POSITIONS,
+        "segments": arguments["segments"] is not None,
+        f"axis {arguments['axis']}": arguments["axis"] is not None and getattr(arguments["x"], "ndim", 2) > 1,
+    }
+    return (", ".join(name for name, used in uses.items() if used), None) if any(uses.values()) else None
+
+
 def _monoid(what: str, x: Any, op: Any, dtype: DTypeLike | None, identity: Any) -> Monoid:
     if isinstance(op, Formula):
         if dtype is not None:
@@ -132,6 +143,7 @@ def _monoid(what: str, x: Any, op: Any, dtype: DTypeLike | None, identity: Any) 
     reference=scan_reference,
     check=check(scan_reference),
     prepare=_prepare,
+    mode=_mode,
     rules="scan",
     facts=_facts,
     planned=True,
@@ -181,6 +193,7 @@ def scan(
     reference=reduce_reference,
     check=check(reduce_reference),
     prepare=_prepare,
+    mode=_mode,
     rules="reduce",
     planned=True,
 )

@@ -2,6 +2,7 @@
 
 import math
 import operator
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -93,6 +94,14 @@ def _prepare(arguments: dict[str, Any]) -> None:
     prepare_segments(arguments)
 
 
+def _mode(arguments: Mapping[str, Any]) -> tuple[str, dict[str, list[Any]]] | None:
+    """Rows and segments are sorted by another stage, whose keys are the ones to sweep."""
+    grid = {f"segments.{key}": values for key, values in sort_segments.space.items()}
+    if arguments["segments"] is not None:
+        return "segments", grid
+    return ("rows", grid) if arguments["axis"] is not None and np.ndim(arguments["keys"]) > 1 else None
+
+
 SORT_OPTIONS: dict[str, Any] = {
     "variants": _VARIANTS,
     "default": {"items": 16, "in_halves": False, "ranking": "ballots", **LOOKBACK, "window": 4},
@@ -103,7 +112,7 @@ SORT_OPTIONS: dict[str, Any] = {
 }
 
 
-@stage(reference=sort_reference, prepare=_prepare, **SORT_OPTIONS)
+@stage(reference=sort_reference, prepare=_prepare, mode=_mode, **SORT_OPTIONS)
 def sort(
     keys: Array,
     descending: bool = False,
@@ -125,7 +134,7 @@ def sort(
     return _sort(keys, None, descending, bits, axis, segments, config, carries=False)[0]
 
 
-@stage(reference=argsort_reference, prepare=_prepare, aliases=["sort"], **SORT_OPTIONS)
+@stage(reference=argsort_reference, prepare=_prepare, mode=_mode, aliases=["sort"], **SORT_OPTIONS)
 def argsort(
     keys: Array,
     descending: bool = False,
@@ -142,7 +151,7 @@ def argsort(
     return _sort(keys, None, descending, bits, axis, segments, config, keep_keys=False)[0]
 
 
-@stage(reference=sort_pairs_reference, prepare=_prepare, aliases=["sort"], **SORT_OPTIONS)
+@stage(reference=sort_pairs_reference, prepare=_prepare, mode=_mode, aliases=["sort"], **SORT_OPTIONS)
 def sort_pairs(
     keys: Array,
     values: Array,
