@@ -71,8 +71,25 @@ def test_files_as_windows_saves_them(main, encoding):
 
 def test_pragma_once(main):
     main.with_name("value.glsl").write_text("#pragma once\nconst int VALUE = 8;\n")
-    main.write_text(MAIN.replace("#include", '#include "value.glsl"\n#include'))
-    assert run(vkkit.kernel(main)) == 8
+    for first in '#include "value.glsl"\n', '#if 0\n#include "value.glsl"\n#endif\n':
+        main.write_text(MAIN.replace("#include", first + "#include"))
+        assert run(vkkit.kernel(main)) == 8
+
+
+def test_comments_end_where_the_compiler_ends_them():
+    text = r"""#define SUM 1 /* one
+            and */ + 2 \
+            /* and \
+            */ + 4
+        layout(binding = 0) buffer Out { int result; };
+        void main() {
+            result = SUM; // # /* goes on \
+            result = 0;
+            result += 8; /* # // */ result += 16;
+        }"""
+    assert run(vkkit.kernel(text)) == 31
+    with pytest.raises(vkkit.CompileError, match="kernel:9: error: 'oops'"):
+        vkkit.kernel(text.replace("16", "oops"))
 
 
 def test_a_file_and_its_includes_reload(main):

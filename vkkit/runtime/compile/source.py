@@ -12,7 +12,9 @@ _PACKAGE = Path(__file__).resolve().parents[2]
 # A wheel carries the shaders inside the package; a checkout has them beside it.
 SHADERS = _PACKAGE / "shaders" if (_PACKAGE / "shaders").is_dir() else _PACKAGE.parent / "shaders"
 
-_COMMENT = re.compile(r'("[^"\n]*")|//[^\n]*|/\*.*?\*/', re.DOTALL)
+_COMMENT = r'("[^"\n]*")|//(?:[^\n]*\\\n)*[^\n]*|/\*(?s:.*?)\*/'  # or a string, which may look like one
+_DIRECTIVE_OR_COMMENT = re.compile(rf"#(?:{_COMMENT}|\\\n|\w+|.)*|{_COMMENT}")
+_ONCE = re.compile(r"^[ \t]*#[ \t]*pragma[ \t]+once\b", re.MULTILINE)
 _INCLUDE = re.compile(r'\s*#\s*include\s*["<](.+)[">]')
 _VERSION = re.compile(r"^\s*#\s*version\b", re.MULTILINE)
 
@@ -24,6 +26,16 @@ def shipped(name: str) -> Path:
     raise FileNotFoundError(f"vkkit has no shader {name}. For a file of your own, use vkkit.kernel(path).")
 
 
+def _without_comments(text: str) -> str:
+    """Every line keeps its number, and a directive goes on after a comment of several lines."""
+
+    def blanked(piece: re.Match[str]) -> str:
+        line_end = "\\\n" if piece[0].startswith("#") else "\n"
+        return re.sub(_COMMENT, lambda match: match[1] or " " + line_end * match[0].count("\n"), piece[0])
+
+    return _DIRECTIVE_OR_COMMENT.sub(blanked, re.sub("\r\n?", "\n", text))
+
+
 class Source:
     """One reading of a shader. Includes are looked for beside the including file, then among vkkit's shaders."""
 
@@ -33,7 +45,7 @@ class Source:
         self.paths = {label: origin if isinstance(origin, Path) else folder}
         self.is_shipped = isinstance(origin, Path) and origin.is_relative_to(SHADERS)
         self.files = Files()
-        self._once: set[Path] = set()
+        self._guards: dict[Path, str] = {}  # the macro for each file with #pragma once
         if isinstance(origin, Path):
             self._splice(self._read(origin), label, folder, (origin,))
         else:
@@ -91,14 +103,15 @@ class Source:
 
     def _splice(self, text: str, label: str, folder: Path, parents: tuple[Path, ...]) -> None:
         self.texts[label] = text
-        text = _COMMENT.sub(lambda match: match[1] or " " + "\n" * match[0].count("\n"), re.sub("\r\n?", "\n", text))
+        text, once = _ONCE.subn("", _without_comments(text))
+        # Only the compiler knows which #include of a file is the first that is switched on, so it gets a guard.
+        if guarded := once and parents and not _VERSION.search(text):
+            guard = self._guards.setdefault(parents[-1], f"VKKIT_ONCE_{len(self._guards)}")
+            self.lines += [(label, 1, f"#ifndef {guard}"), (label, 1, f"#define {guard}")]
         for number, code in enumerate(text.split("\n"), 1):
-            include = _INCLUDE.match(code)
-            if parents and re.match(r"\s*#\s*pragma\s+once\b", code):
-                self._once.add(parents[-1])
-            elif include is None:  # a #line would hide from errors and findings where a line really is
+            if (include := _INCLUDE.match(code)) is None:
+                # A #line would hide from errors and findings where a line really is.
                 self.lines.append((label, number, "" if re.match(r"\s*#\s*line\b", code) else code))
-            if include is None:
                 continue
             beside, ours = (folder / include[1]).resolve(), SHADERS / include[1]
             if not beside.is_file() and not (parents and parents[-1].is_relative_to(SHADERS)):
@@ -107,6 +120,8 @@ class Source:
             if not path.is_file():
                 # Left to the compiler, since the line may be in a branch that is switched off.
                 self.lines.append((label, number, f'#error "cannot find the include {include[1]}"'))
-            elif path not in parents and path not in self._once:
+            elif path not in parents:
                 self.paths[include[1]] = path
                 self._splice(self._read(path), include[1], path.parent, (*parents, path))
+        if guarded:
+            self.lines.append((label, number, "#endif"))
