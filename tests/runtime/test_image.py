@@ -136,6 +136,15 @@ def test_srgb_is_decoded_when_sampled():
     assert got.item() == pytest.approx(((188 / 255 + 0.055) / 1.055) ** 2.4, abs=0.005)
 
 
+def test_floats_for_srgb_are_what_the_shader_sees():
+    linear, got = np.array([[[0.5, 0.002, 1, 0.5]]]), vkkit.empty(1)
+    picture = vkkit.image(linear, "rgba8_srgb")
+    assert picture.numpy().ravel().tolist() == [188, 7, 255, 128]
+    picture.write(linear / 2)
+    vkkit.kernel(SAMPLE)(picture=picture, uv=vkkit.zeros(2), got=got, groups=1)
+    assert got.item() == pytest.approx(0.25, abs=0.005)
+
+
 @pytest.mark.parametrize("register", ["s0", "s3"])
 def test_textures_and_samplers_apart(register):
     code = hlsl(f"""Texture2D<float> a : register(t0); Texture2D<float> b : register(t1);

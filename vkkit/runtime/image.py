@@ -181,7 +181,11 @@ def _converted(data: Any, texel: Format, asked: bool) -> np.ndarray:
         least = 0 if texel.dtype.kind == "u" else -1
         if not np.all((values >= least) & (values <= 1)):
             raise ValueError(f"Floats for {texel.name} are from {least} to 1. Clip them, or pass {texel.dtype}.")
-        return np.asarray(np.rint(values.astype(np.float64) * np.iinfo(texel.dtype).max), texel.dtype)
+        values = values.astype(np.float64)
+        if texel.name.endswith("srgb"):  # a sampler decodes all but alpha
+            colors = values[..., :3] if texel.channels == 4 else values
+            colors[...] = np.where(colors <= 0.0031308, 12.92 * colors, 1.055 * colors ** (1 / 2.4) - 0.055)
+        return np.asarray(np.rint(values * np.iinfo(texel.dtype).max), texel.dtype)
     if asked and texel.dtype.kind == "f" and values.dtype.kind in "biuf" and values.dtype != texel.dtype:
         with np.errstate(over="ignore"):
             rounded = values.astype(texel.dtype)
