@@ -102,6 +102,22 @@ def test_bad_images(make, error, message):
         make()
 
 
+@pytest.mark.parametrize(
+    ("declaration", "read", "message"),
+    [
+        ("uniform sampler2DShadow", "textureLod(p, vec3(0), 0)", "compares depths"),
+        ("uniform sampler2DShadow", "textureGather(p, vec2(0), 0.5).x", "compares depths"),
+        ("layout(rgb10_a2) uniform image2D", "imageLoad(p, ivec2(0)).x", "'p' is an image of a packed"),
+        ("uniform sampler2DArray", "textureLod(p, vec3(0), 0).x", "'p' is a layered image"),
+        ("uniform samplerCube", "textureLod(p, vec3(1), 0).x", "'p' is a cube image"),
+        ("uniform samplerBuffer", "texelFetch(p, 0).x", "'p' is a texel buffer"),
+    ],
+)
+def test_a_shader_that_no_image_could_serve_is_refused(declaration, read, message):
+    with pytest.raises(vkkit.UnsupportedError, match=message):
+        vkkit.kernel(f"{declaration} p; buffer Y {{ float y; }}; void main() {{ y = {read}; }}")
+
+
 def test_an_image_must_fit_its_binding(twice):
     for src, message in [
         (vkkit.array(GRID), "needs a vkkit.image"),

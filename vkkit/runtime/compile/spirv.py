@@ -31,6 +31,9 @@ _POINTER_OPERANDS = {
     59: slice(3, None),
     12: slice(4, None),
 }
+_DEPTH_COMPARISONS = {89, 90, 93, 94, 97, 307, 308, 311, 312, 315}  # the opcodes with Dref in their names
+_ODD_FORMATS = {8, 11, 34, 40, 41}  # of images: the packed ones, and those of 64 bits
+_ODD_DIMENSIONS = {0: "a 1-D image", 3: "a cube image", 5: "a texel buffer"}
 LOCAL_SIZES = ("local_size", "local_size_y", "local_size_z")
 
 
@@ -175,6 +178,11 @@ class Module:
         for one in sorted(found, key=lambda one: not one.used):
             one.name = one.place if one.name in taken else one.name
             taken.add(one.name)
+        if any(one.image for one in found) and any(opcode in _DEPTH_COMPARISONS for opcode, _ in self.body()):
+            raise UnsupportedError(
+                "The shader compares depths in a sampler, as sampler2DShadow and SampleCmp do, and no image here has "
+                "a depth format. Sample plain floats, and compare them in the shader."
+            )
         return found
 
     def unused_resources(self) -> set[int]:
@@ -184,6 +192,7 @@ class Module:
     def _binding(self, id_: int, block: int, storage: int, values: Mapping[int, Any]) -> Binding:
         marks, name, (opcode, operands) = self._marks[id_], self.names.get(id_), self._definitions.get(block, (0, ()))
         one = Binding("", marks.get(Mark.DescriptorSet, 0), marks.get(Mark.Binding, 0), "", Type(), id_ in self._used)
+        what = "an array of descriptors" if opcode in (Op.TypeArray, Op.TypeRuntimeArray) else "of another kind"
         if opcode == Op.TypeStruct:
             one.kind = (
                 "uniform" if storage == Space.Uniform and Mark.BufferBlock not in self._marks[block] else "buffer"
@@ -197,16 +206,17 @@ class Module:
             numbers, dim, _, arrayed, multisampled, sampled, format_, *_ = (
                 operands if opcode == Op.TypeImage else self._definitions[operands[0]][1]
             )
-            if dim in (1, 2) and not arrayed and not multisampled:
+            if arrayed or multisampled:
+                what = "a layered image" if arrayed else "a multisampled image"
+            elif dim not in (1, 2):
+                what = _ODD_DIMENSIONS.get(dim, what)
+            elif sampled == 2 and format_ in _ODD_FORMATS:
+                what = "an image of a packed or 64-bit format, which vkkit.image lacks"
+            else:
                 one.kind = "sampler" if opcode == Op.TypeSampledImage else "image" if sampled == 2 else "texture"
                 one.image = ImageType(dim + 1, self.scalar(numbers).kind, format_)
         one.name = name or next(iter(one.nicknames), one.place)
         if one.used and not one.kind:
-            what = (
-                "an array of descriptors"
-                if opcode in (Op.TypeArray, Op.TypeRuntimeArray)
-                else "another kind of resource"
-            )
             raise UnsupportedError(f"'{one.name}' is {what}. Only buffers, 2-D and 3-D images and samplers are bound.")
         one.type.readonly |= one.kind not in ("buffer", "image") or Mark.NonWritable in marks
         one.type.writeonly |= Mark.NonReadable in marks
