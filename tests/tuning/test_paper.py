@@ -88,6 +88,18 @@ def test_sizes_at_which_nothing_is_ok_have_no_winner():
     assert "wrong" in [text.get_text() for text in series.figure().axes[0].texts]
 
 
+def test_an_error_between_sizes_keeps_the_smaller_ones():
+    with pytest.raises(KeyError) as caught:
+        vkkit.tune(doubler(), lambda n: {10: X[:10]}[n], sizes=[10, 20], samples=1)
+    assert list(caught.value.sweep.best) == [10]
+
+
+def test_a_function_that_is_partly_numpys_is_not_timed_by_its_part_on_the_device():
+    double = doubler()
+    entries = {"NumPy": lambda x: np.cumsum(x.copy()), "ours": lambda x: double(x).numpy(), "copy": lambda x: x.copy()}
+    assert [row["clock"] for row in vkkit.compare(entries, X, samples=1).table()] == ["wall", "device", "device"]
+
+
 def test_a_numpy_function_is_a_baseline_by_the_wall_clock():
     seen = []
 

@@ -77,6 +77,16 @@ def test_a_fingerprint_follows_the_code_but_not_where_it_was_written():
         assert pickling.fingerprint(from_a_notebook(CELL.replace(old, new))) != first
 
 
+def test_a_fingerprint_follows_classes_and_sets_but_not_their_ids_or_order():
+    def of(value, members):
+        cell = (
+            f"{CELL.replace('+ offset()', '+ Own.n + len(kinds)')}class Own:\n    n = {value}\nkinds = set({members})"
+        )
+        return pickling.fingerprint(from_a_notebook(cell))
+
+    assert of(1, [0, 8]) == of(1, [8, 0]) not in (of(2, [0, 8]), of(1, [0, 9]))
+
+
 def test_a_sweep_is_pickled_without_its_stage_and_input():
     sweep = vkkit.tune(doubler(), vkkit.array(X), samples=1)
     again = pickle.loads(pickle.dumps(sweep))

@@ -1,5 +1,6 @@
 """Resuming from a file, and never being answered from a stale one."""
 
+import contextlib
 import dataclasses
 import json
 import os
@@ -162,6 +163,13 @@ def test_times_are_kept_exactly_while_the_work_is_the_same(path, timed):
         assert (not timed) == same, new
 
 
+def test_a_kernel_that_is_now_checked_is_measured_anew(path, timed):
+    run_cell(path)
+    timed.clear()
+    run_cell(path, f"{CELL}kernel = vkkit.kernel({DOUBLE!r}, checked=True)")
+    assert timed
+
+
 def test_a_resumed_sweep_obeys_a_check_however_it_was_changed(path, timed):
     @dataclasses.dataclass(slots=True)
     class Within:
@@ -174,7 +182,8 @@ def test_a_resumed_sweep_obeys_a_check_however_it_was_changed(path, timed):
     stage, outcomes = doubler(check=check), []
     for check.error in 1, 0, 1:
         timed.clear()
-        (result,) = vkkit.tune(stage, X, space={"FAULT": [OFF_BY_ONE]}, store=path, samples=1).results
+        with pytest.warns(UserWarning, match="wrong before.*race") if outcomes[1:] else contextlib.nullcontext():
+            (result,) = vkkit.tune(stage, X, space={"FAULT": [OFF_BY_ONE]}, store=path, samples=1).results
         assert contents(vkkit.load_sweep(path)) == {str(result.config): (result.status, result.reason, result.times)}
         outcomes.append((result.status, result.times))
     assert outcomes == [("ok", outcomes[0][1]), ("wrong", []), ("ok", outcomes[0][1])]

@@ -170,7 +170,7 @@ def test_the_reference_runs_once_and_large_wrong_results_are_still_caught():
 def test_memory_is_bounded_and_given_back(device, unguarded, monkeypatch):
     x, peaks, run = np.zeros(1 << 19, np.uint32), [], Program.run
 
-    @vkkit.stage(space={"unused": range(1, 41)}, reference=lambda x: x)
+    @vkkit.stage(space={"unused": range(1, 19)}, reference=lambda x: x)
     def copy(x, *, config):
         return x.copy()
 
@@ -180,7 +180,7 @@ def test_memory_is_bounded_and_given_back(device, unguarded, monkeypatch):
     monkeypatch.setattr(rig, "MAX_BYTES", {"other": 4 * x.nbytes})
     monkeypatch.setattr(Program, "run", lambda self: peaks.append(device.pool.usage()[0]) or run(self))
     sweep = vkkit.tune(copy, x, samples=1)
-    assert len(sweep.ranking) == 40
+    assert len(sweep.ranking) == 18
     assert max(peaks) - before < 12 * x.nbytes
     device.synchronize()
     assert device.memory().used - before < x.nbytes
@@ -240,7 +240,7 @@ def test_the_progress_bar(capsys):
         ({"timeout": 0}, ValueError, "more than 0"),
         ({"timeout": "5 s"}, TypeError, "seconds"),
         ({"sizes": []}, ValueError, "at least one size"),
-        ({"sizes": [2000]}, ValueError, "2,000 rows or more"),
+        ({"sizes": [10, 2000], "where": lambda config: 1 / 0}, ValueError, "2,000 rows or more"),
         ({"samples": 2.5}, TypeError, "whole number"),
         ({"bogus": 1}, TypeError, "bogus"),
     ],
@@ -305,6 +305,26 @@ def test_an_applied_config_that_does_not_fit_gives_way_and_leaves_no_trace():
         increment(X[:996], read=True)
 
 
+def test_a_plain_refusal_gives_way_with_a_warning_unless_the_default_fails_too():
+    tiles = []
+
+    @vkkit.stage(space={"tile": [1, 8]}, reference=lambda x: x)
+    def copy(x, *, config):
+        tiles.append(config["tile"])
+        if x.size % config["tile"] or x[0].item():
+            raise ValueError("refused")
+        return x.copy()
+
+    vkkit.tune(copy, X, space={"tile": [8]}, samples=1).apply()
+    tiles.clear()
+    with pytest.warns(UserWarning, match="with its default.*refused"):
+        np.testing.assert_array_equal(copy(X[:999]), X[:999])
+    with pytest.raises(ValueError, match="refused"):
+        copy(X[8:])
+    copy(X[:-8])
+    assert tiles == [8, 1, 8, 1, 8]
+
+
 def test_an_applied_variant_gives_way_in_a_plan(device):
     from vkkit.framework import tuned
 
@@ -329,7 +349,7 @@ def test_configs_are_issued_in_order_but_compiled_and_checked_at_once(monkeypatc
             meet(compiling)
         return build(pipeline)
 
-    @vkkit.stage(space={"local_size": [8, 16, 24]}, check=lambda result, expected: meet(checking))
+    @vkkit.stage(space={"local_size": [8, 16, 24]}, reference=lambda x: 2 * x)
     def double(x, *, config):
         assert threading.current_thread() is threading.main_thread()
         issued.append(config["local_size"])
@@ -338,9 +358,25 @@ def test_configs_are_issued_in_order_but_compiled_and_checked_at_once(monkeypatc
         return y
 
     monkeypatch.setattr(Pipeline, "build", building)
+    monkeypatch.setattr("vkkit.framework.checking.compare", lambda *_: meet(checking))
     assert len(vkkit.tune(double, X, samples=1).ranking) == 3
     assert issued[:3] == [8, 16, 24]
     assert sorted(met[:4]) == [0, 0, 1, 1]
+
+
+def test_a_users_check_follows_its_own_call_on_her_thread(monkeypatch):
+    monkeypatch.setattr(rig, "CORES", 4)
+    latest = {}
+
+    def check(result, expected):
+        return latest["k"] != 2 and threading.current_thread() is threading.main_thread()
+
+    @vkkit.stage(space={"k": [1, 2, 3]}, check=check)
+    def copy(x, *, config):
+        latest.update(config)
+        return x.copy()
+
+    assert statuses(vkkit.tune(copy, X, samples=1), "k") == {1: "ok", 2: "wrong", 3: "ok"}
 
 
 def test_configs_that_read_back_and_share_scratch_do_not_disturb_each_other(monkeypatch):

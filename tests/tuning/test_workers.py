@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 import threading
+import types
 import warnings
 
 import psutil
@@ -147,19 +148,26 @@ def test_errors_come_back_from_the_worker_and_what_cannot_go_there_is_named():
     with pytest.raises(ValueError, match="op is 'sum'"):
         vkkit.tune(vkkit.scan, X, op="product", timeout=60)
     assert worker_processes() == []
-    lock = threading.Lock()
-    with pytest.raises(TypeError, match=r"double cannot be sent.*lock"):
-        vkkit.tune(doubler(reference=lambda x: lock and 2 * x), X, timeout=60)
+    for held, name in (threading.Lock(), "lock"), (ctypes.pointer(ctypes.c_int()), "pointers"):
+        with pytest.raises(TypeError, match=f"double cannot be sent.*{name}"):
+            vkkit.tune(doubler(reference=lambda x, held=held: 2 * x), X, timeout=60)
+
+
+def test_no_worker_starts_beside_one_that_the_driver_still_holds():
+    worker = workers.Worker(b"", (0, ""), timeout=1)
+    worker._process = types.SimpleNamespace(join=lambda seconds: None, is_alive=lambda: True)
+    with pytest.raises(workers.RigDiedError, match="not let go"):
+        worker.call("clear")
 
 
 SCRIPT = """
-import numpy as np, vkkit
+import itertools, sys, numpy as np, vkkit
 
 @vkkit.stage(reference=lambda x: x)
 def endless(x, *, config):
     print("hanging", flush=True)
     while True:
-        pass
+        sum(itertools.repeat(0, 1 << 62 if sys.platform == "linux" else 1))  # no other thread can run meanwhile
 
 vkkit.tune(endless, np.ones(4, "f4"), timeout=100)
 """

@@ -85,14 +85,20 @@ class _Pickler(cloudpickle.Pickler):
 
 
 class _Fingerprinter(_Pickler):
-    """Leaves out where code was written, which changes each time that a notebook's kernel starts."""
+    """Leaves out what changes each time that Python starts: where code was written, sets' order, classes' ids."""
+
+    def persistent_id(self, value: Any) -> Any:
+        return sorted(map(repr, value)) if type(value) in (set, frozenset) else None
 
     def reducer_override(self, value: Any) -> Any:
         if isinstance(value, CodeType):
             return tuple, ((value.co_code, value.co_consts, value.co_names),)
         if isinstance(value, Source):
             return str, (value.text,)
-        return super().reducer_override(value)
+        reduced = super().reducer_override(value)
+        if isinstance(value, type) and reduced is not NotImplemented:  # it cannot be imported, so it goes by value
+            return str, ((value.__name__, value.__bases__),), *reduced[2:]
+        return reduced
 
 
 def dumps(value: Any, pickler: type[_Pickler] = _Pickler) -> bytes:

@@ -8,6 +8,7 @@ import math
 import pickle
 import pkgutil
 import sys
+import warnings
 from collections.abc import Callable, Mapping, Sequence
 from inspect import BoundArguments
 from pathlib import Path
@@ -205,7 +206,11 @@ class Stage(Generic[Result]):
         try:
             with context.Block(collector=trial):
                 result = self._call(call, config, inherited)
-        except (UnsupportedError, OutOfMemoryError):
+        except Exception as error:
+            # A user's stage may refuse with a plain error. That could mean something else, so she is told of it.
+            doubt = repr(error) if type(error) in (ValueError, AssertionError) else ""
+            if not (doubt or isinstance(error, UnsupportedError | OutOfMemoryError)):
+                raise
             remember(self._fits, kind, False, _MAX_FITS)
             if written_by(trial.commands[first : trial.started]) - {*trial.made[made:]}:
                 raise  # a read-back made it run, and it has changed an argument
@@ -215,7 +220,14 @@ class Stage(Generic[Result]):
             if not outer:
                 stream.flush(trial)
             return result
-        return self._call(call, config, inherited)
+        try:
+            result = self._call(call, config, inherited)
+        except BaseException:
+            self._fits.pop(kind, None)  # the fault was not the config's
+            raise
+        if doubt:
+            warnings.warn(f"{self.name} ran with its default, since the applied config raised {doubt}.", stacklevel=3)
+        return result
 
     def _call(self, call: BoundArguments, config: Mapping[str, Any] | None, inherited: Config | None) -> Result:
         now, arrays = context.current(), trees.leaves(call.arguments, trees.ON_DEVICE)
@@ -244,6 +256,11 @@ class Stage(Generic[Result]):
     @property
     def checkable(self) -> bool:
         return self._check is not None
+
+    @property
+    def has_users_check(self) -> bool:
+        """Such a check may keep state, or share some with the stage's function. vkkit's own do neither."""
+        return self.checkable and not (self._built_in or getattr(self._check, "__module__", "") == __name__)
 
     def verify(self, result: Result, expected: Any, arguments: Mapping[str, Any]) -> None:
         """Raises an AssertionError, usually a `Mismatch`, unless the result is right."""

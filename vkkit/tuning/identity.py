@@ -72,8 +72,9 @@ class WorkHash:
             if isinstance(command, Dispatch | Draw):
                 none = np.uint64(command.pipeline.device.none_address).tobytes()  # it differs from run to run
                 parts += [command.name, command.pipeline.fingerprint, command.constants.replace(none, b"")]
-            if isinstance(command, Dispatch) and isinstance(command.groups, tuple):
-                parts.append(command.groups)
+            if isinstance(command, Dispatch):
+                groups = command.groups if isinstance(command.groups, tuple) else None
+                parts += [groups, command.pipeline.module.entry, command.pipeline.checked]
         return digest(parts, [*map(named, trees.leaves(output, trees.ON_DEVICE))])
 
     def _table(self, array: Array | Image) -> str:

@@ -172,26 +172,22 @@ class Comparison:
         return pictures.report_html(repr(self), self.figure())
 
 
+def _foreign(entry: Any, candidate: Candidate) -> bool:
+    """Whether it may be another library's: a plain function that cannot work on Arrays, or makes NumPy's of them."""
+    error = candidate.take_error()
+    plain = not isinstance(getattr(entry, "func", entry), tuple | Stage | Kernel | Recording)
+    return plain and (candidate.gave_numpy or (candidate.result.status == "failed" and not issubclass(error, Error)))
+
+
 def _with_baselines(
-    row: list[Measurement],
-    entries: Iterable[Any],
-    errors: Sequence[type],
-    args: Sequence[Any],
-    kwargs: Mapping[str, Any],
-    samples: int | None,
+    row: list[Measurement], foreign: list[Any], args: Sequence[Any], kwargs: Mapping[str, Any], samples: int | None
 ) -> list[Measurement]:
-    """A plain function that could give the device no work is another library's. It does as much work as the stages."""
+    """Times the `foreign` entries by the wall clock. They count as doing as much work as the stages."""
     stages = next((one for one in row if one.amounts), None) or next((one for one in row if one.times), None)
-    for one, entry, error in zip(row, entries, errors, strict=True):
-        function = getattr(entry, "func", entry)
-        if (
-            one.status != "failed"
-            or issubclass(error, Error)
-            or isinstance(function, tuple | Stage | Kernel | Recording)
-        ):
-            continue
-        if times := baseline.wall_times(entry, args, kwargs, samples or _ROUNDS * default_samples(one)):
+    for one, entry in zip(row, foreign, strict=True):
+        if entry and (times := baseline.wall_times(entry, args, kwargs, samples or _ROUNDS * default_samples(one))):
             one.status, one.reason, one.times, one.wall_clock = "ok", "", times, True
+            one.controls, one.statistics = [], {}
             one.bytes, one.amounts = (stages.bytes, stages.amounts) if stages else (one.bytes, {})
     return row
 
@@ -222,7 +218,7 @@ def compare(
         prepared = [_candidate(entry, given, kwargs, **own) for entry in entries.values()]
         used.append(prepared[0][0].items if size is None else int(size))
         row = _measured(prepared, samples)
-        errors = [candidate.take_error() for _, candidate in prepared]
+        foreign = [_foreign(entry, one) and entry for entry, (_, one) in zip(entries.values(), prepared, strict=True)]
         del prepared  # before the next size takes its memory
-        rows.append(_with_baselines(row, entries.values(), errors, given, kwargs | dict(arguments or {}), samples))
+        rows.append(_with_baselines(row, foreign, given, kwargs | dict(arguments or {}), samples))
     return Comparison(used, {name: [row[index] for row in rows] for index, name in enumerate(entries)})

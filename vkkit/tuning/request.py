@@ -53,9 +53,13 @@ def sizes_of(sizes: Iterable[int]) -> list[int]:
     return [*map(int, wanted)]
 
 
+def makes_arguments(args: Sequence[Any]) -> bool:
+    return len(args) == 1 and callable(args[0])
+
+
 def of_size(args: Sequence[Any], size: int) -> tuple[Any, ...]:
     """The arguments that a lone function makes for a size; or these, with the longest arrays cut to it."""
-    if len(args) == 1 and callable(args[0]):
+    if makes_arguments(args):
         made = args[0](size)
         return made if type(made) is tuple else (made,)
     rows = [len(one) if isinstance(one, list | range) or getattr(one, "ndim", None) else 0 for one in args]

@@ -96,8 +96,10 @@ class Rig:
 
         `fatal` has the stored failures that must not be run again, by the hash of their work.
         The stage's function is called in order, on this thread. The driver's compiler and the checks use all cores.
+        But a user's check is called on this thread too, before the next config is issued.
         """
-        wanted, self._width = list(configs.items())[: self._width], CORES
+        wanted = list(configs.items())[: self._width]
+        self._width = 1 if self._workload.stage.has_users_check else CORES
         alone = len(wanted) == 1 and not self._batch
         results: dict[int, Result] = {}
         issued: dict[int, Candidate] = {}
@@ -164,6 +166,8 @@ class Rig:
                 job()
 
         announce(jobs)
+        if len(jobs) == 1:
+            return on_the_device(*jobs)
         pool = ThreadPoolExecutor(CORES, "vkkit-tune")
         try:
             left = {pool.submit(on_the_device, job): job for job in jobs}

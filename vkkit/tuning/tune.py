@@ -5,6 +5,7 @@ import dataclasses
 import itertools
 import numbers
 import os
+import pickle
 import sys
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -14,13 +15,12 @@ from typing import Any
 from tqdm import tqdm
 
 from vkkit import pictures
-from vkkit.errors import DeviceError
 from vkkit.framework import trees
 from vkkit.framework.space import Grid
 from vkkit.framework.stage import Stage
 from vkkit.runtime.execute import selection, stream
 from vkkit.tuning import grid
-from vkkit.tuning.request import Request, of_size, require_positive, sizes_of, stage_keywords
+from vkkit.tuning.request import Request, makes_arguments, of_size, require_positive, sizes_of, stage_keywords
 from vkkit.tuning.results import Config
 from vkkit.tuning.sweep import SizeSweep, Sweep
 from vkkit.tuning.tuner import Tuner
@@ -33,7 +33,7 @@ def job_of(request: Request) -> bytes:
 
     try:
         return pickling.dumps((request.stage, request.args, request.kwargs))
-    except TypeError as error:
+    except (TypeError, ValueError, RuntimeError, pickle.PicklingError) as error:
         raise TypeError(
             f"{request.stage.name} cannot be sent to a worker process: {error}. Its arguments travel with it, and so "
             "does every variable that its function, reference or check uses."
@@ -51,6 +51,7 @@ def links_for(request: Request) -> Iterator[Sequence[Link]]:
         arrays = trees.leaves((request.args, request.kwargs), trees.ON_DEVICE)
         device = selection.device_of(array.device for array in arrays)
         links = [Worker(job_of(request), address_of(device), request.timeout)]
+        device.pool.trim()  # the worker cannot use memory that this process keeps in reserve
     else:
         links = [Here(request.stage, request.args, request.kwargs)]
     try:
@@ -76,6 +77,8 @@ def requests_of(
     require_positive("trials", own["trials"])
     require_positive("samples", own["samples"])
     sizes = [None] if own["sizes"] is None else sorted(set(sizes_of(own["sizes"])))
+    if sizes[-1] and not makes_arguments(args):
+        of_size(args, sizes[-1])  # refuses one that is too large, before the smaller ones are swept
     if not stage.checkable:
         warnings.warn(f"{stage.name} has no reference= or check=, so a wrong config could win.", stacklevel=3)
     path = None if own["store"] is None else Path(own["store"]).expanduser().resolve()
@@ -142,27 +145,21 @@ def tune(
     arguments: the stage's keywords that are named like these.
     """
     own: dict[str, Any] = {"space": space, "where": where, "config": config, "store": store, "budget": budget}
-    own |= {
-        "trials": trials,
-        "samples": samples,
-        "seed": seed,
-        "timeout": timeout,
-        "sizes": sizes,
-        "progress": progress,
-    }
-    requests, configs = requests_of(stage, args, kwargs, arguments, **own)
+    own |= {"trials": trials, "samples": samples, "seed": seed, "timeout": timeout, "sizes": sizes}
+    requests, configs = requests_of(stage, args, kwargs, arguments, **own, progress=progress)
     sweeps: list[Sweep] = []
-    for request in requests:
-        name = stage.name if request.size is None else f"{stage.name}, size {request.size:,}"
-        total = min(len(configs), trials or len(configs))
-        with links_for(request) as links, progress_bar(name, total, progress) as show:
-            tuner = Tuner(request, configs, links)
-            sweeps.append(tuner.sweep)
-            try:
+    try:
+        for request in requests:
+            name = stage.name if request.size is None else f"{stage.name}, size {request.size:,}"
+            total = min(len(configs), trials or len(configs))
+            with links_for(request) as links, progress_bar(name, total, progress) as show:
+                tuner = Tuner(request, configs, links)
+                sweeps.append(tuner.sweep)
                 tuner.run(lambda doing: show([tuner], doing))  # noqa: B023 (it is not kept)
-            except (KeyboardInterrupt, DeviceError) as error:
-                keep_results(error, "sweep", gathered(sweeps), request.path)
-                raise
+    except BaseException as error:  # also between sizes, as when the largest input does not fit
+        if sweeps:
+            keep_results(error, "sweep", gathered(sweeps), request.path)
+        raise
     return gathered(sweeps)
 
 

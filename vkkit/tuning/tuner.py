@@ -63,7 +63,6 @@ class Tuner:
         self._stored = sweeps_in(request.path) if request.path and request.path.exists() else []
         for sweep in self._stored:
             request.learn(sweep.identity, sweep.results)
-        self._numbers = {config_key(config): number for number, config in enumerate(configs)}
         self._report: Callable[[str], None] = _ignore
         self._lock = threading.RLock()  # each device has a thread
         self._suspects: set[int] = set()  # were under way when a rig died, and so are checked alone
@@ -140,6 +139,17 @@ class Tuner:
         """Checks the stored configs again. Those that pass, and still issue the very same work, keep their times."""
         self._share_out(_Phase(deque(filter(self._earlier, range(len(self._configs))))))
         self.resumed = not self.stopped
+        if doubtful := [one.config for number, one in self.sweep.numbered.items() if self._was_wrong(number, one)]:
+            others = f" So did {len(doubtful) - 1:,} more." if doubtful[1:] else ""
+            warnings.warn(
+                f"{config_text(doubtful[0])} was wrong before, and has now passed with the very same work.{others} "
+                "Unless the check or the reference has changed, that is a race or a read of unwritten memory.",
+                stacklevel=1,
+            )
+
+    def _was_wrong(self, number: int, now: Result) -> bool:
+        before = [old.status for old in self._earlier(number) if old.shaders == now.shaders]
+        return now.status == "ok" and before[-1:] == ["wrong"]
 
     def _explore(self) -> None:
         noted = self.sweep.numbered

@@ -5,6 +5,7 @@ import multiprocessing
 import os
 import pickle
 import signal
+import sys
 import threading
 import traceback
 import warnings
@@ -21,6 +22,7 @@ from vkkit.tuning.rig import Rig, Step
 from vkkit.tuning.workload import Workload
 
 _FROM_OUTSIDE = ("SIGKILL", "SIGTERM")  # as when the system runs out of memory, or somebody ends the process
+_LINGERING = 20  # seconds for which a driver may hold on to a process that was ended, before that is a mishap
 _starting = threading.Lock()
 
 
@@ -86,6 +88,7 @@ class Worker:
     def __init__(self, job: bytes, address: tuple[int, str], timeout: float | None) -> None:
         self._job, self._address, self._timeout = job, address, timeout
         self._expected: bytes | None = None  # the reference's result, so that no later process computes it again
+        self._process: Any = None
         self._end: Any = None
 
     def claim(self) -> bool:
@@ -111,17 +114,21 @@ class Worker:
     def _start(self) -> None:
         from loky.backend import get_context  # slow to import. Unlike "spawn", it does not run the user's script again.
 
-        self._pipe, theirs = multiprocessing.Pipe()
-        self._process = get_context("loky").Process(target=_serve, args=(theirs,), name="vkkit-worker", daemon=True)
+        if self._process:
+            self._process.join(_LINGERING)
+            if self._process.is_alive():  # its work would slow the next configs, which would get the blame
+                raise RigDiedError(Step(), "The driver has not let go of the worker process that hung.")
+        (self._pipe, theirs), (lifeline, held) = multiprocessing.Pipe(), multiprocessing.Pipe(duplex=False)
+        process = get_context("loky").Process(target=_serve, args=(theirs, lifeline), name="vkkit-worker", daemon=True)
         this = multiprocessing.current_process()
         # A daemon, such as Dask's worker, may have no children, lest they outlive it. Ours do not.
-        with _starting, theirs:
+        with _starting, theirs, lifeline:
             daemon, this.daemon = this.daemon, False
             try:
-                self._process.start()
+                process.start()
             finally:
                 this.daemon = daemon
-        self._end = weakref.finalize(self, _stop, self._process, self._pipe)
+        self._process, self._end = process, weakref.finalize(self, _stop, process, self._pipe, held)
 
     def _ask(self, said: list[Any], *message: Any) -> Any:
         step = Step()
@@ -142,7 +149,8 @@ class Worker:
             self._process.join()
             code = self._process.exitcode
             how = next((one.name for one in signal.Signals if one == -code), f"exit status {code}")
-            reason = f"The worker process ended with {how}" + (f" while {step.doing} it." if step.numbers else ".")
+            when = step.doing and f" while {step.doing}{' it' if step.numbers else ''}"
+            reason = f"The worker process ended with {how}{when}."
             raise RigDiedError(step, reason, certain=how not in _FROM_OUTSIDE) from None
         if isinstance(value, DeviceLostError):
             raise RigDiedError(step, f"DeviceLostError: {value}")
@@ -161,19 +169,25 @@ def warn_again(said: Sequence[tuple[str, type[Warning]]]) -> None:
         warnings.warn_explicit(message, category, "vkkit", 1)
 
 
-def _stop(process: Any, pipe: Any) -> None:
-    pipe.close()
+def _stop(process: Any, *pipes: Any) -> None:
+    for pipe in pipes:
+        pipe.close()
     process.terminate()
     process.join(5)  # a driver may hold a process for as long as its device is hung
 
 
-def _serve(pipe: Any) -> None:
-    """The worker process."""
+def _serve(pipe: Any, lifeline: Any) -> None:
+    """The worker process. Nothing is sent on `lifeline`, whose other end closes with the tuner's process."""
     import cloudpickle
 
     from vkkit.framework import pickling
 
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the tuner, which then ends this
+    if sys.platform == "linux":  # SIGIO then ends this, even if a hung call holds the lock that `listen` needs
+        import fcntl
+
+        fcntl.fcntl(lifeline, fcntl.F_SETOWN, os.getpid())
+        fcntl.fcntl(lifeline, fcntl.F_SETFL, os.O_ASYNC)
     inbox: SimpleQueue[tuple[Any, ...]] = SimpleQueue()
     sending = threading.Lock()
 
@@ -197,6 +211,7 @@ def _serve(pipe: Any) -> None:
         name, *arguments = inbox.get()
         try:
             if name == "open":
+                send("step", Step("loading the stage and computing its reference"))
                 workload = _workload(*arguments)
                 rig = Rig(workload, lambda step: send("step", step))
                 send("done", None if arguments[-1] else pickling.dumps(workload.expected))

@@ -175,6 +175,7 @@ class Candidate:
         self.error: Exception | None = None
         self.commands: list[Command] = []
         self.wrote_astray = False  # whether a guard word was hit
+        self.gave_numpy = False  # whether the host had a part in the result
         self._restores: dict[Storage, Command] = {}  # each fills its array with what that must hold at the start
         self._bounds, self._guards = BoundsCheck(), poison.Guards()
         self._collector = context.Collector(readbacks=True, lazy=not run)
@@ -196,6 +197,7 @@ class Candidate:
             self.result.bytes = self._workload.input_bytes + _bytes(self._output)
             self.result.statistics = _statistics(self.dispatches)
             self._idle = not self.commands and not self._trivial(self._output)
+            self.gave_numpy = bool(trees.leaves(self._output, (np.ndarray, np.generic)))
             self._output, self._ran = trees.to_host(self._output), True
 
     def verify(self) -> None:

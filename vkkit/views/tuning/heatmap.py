@@ -206,15 +206,15 @@ def draw(axes: Axes, cells: Cells, metric: Metric) -> None:
         legend(axes, [keys[name] for name in names], names, ncols=max(int(inches / 2), 1))
 
 
-def inches_for(axes: Axes) -> float:
-    """The width of a plot with its margins. In a user's figure, that is its share."""
-    share = 1.0 if isinstance(axes.figure, Figure) else min(1.5 * axes.get_position().width, 1)
+def inches_for(axes: Axes, reach: float = 1.5) -> float:
+    """The width of a plot with its margins. In a user's figure, that is `reach` times the width of its axes."""
+    share = 1.0 if isinstance(axes.figure, Figure) else min(reach * axes.get_position().width, 1)
     return float(share * axes.figure.bbox.width / axes.figure.dpi)
 
 
 def title(axes: Axes, *lines: str) -> None:
     """Matplotlib would wrap it at the figure's edge, across a user's other plots."""
-    width = max(int(_LETTERS_IN_AN_INCH * inches_for(axes)), 20)
+    width = max(int(_LETTERS_IN_AN_INCH * inches_for(axes, reach=1.2)), 20)
     parts = [part for line in lines for part in line.splitlines()]
     axes.set_title("\n".join(textwrap.fill(part, width) for part in parts), size=9.5, wrap=True)
 
