@@ -92,6 +92,9 @@ def test_an_error_between_sizes_keeps_the_smaller_ones():
     with pytest.raises(KeyError) as caught:
         vkkit.tune(doubler(), lambda n: {10: X[:10]}[n], sizes=[10, 20], samples=1)
     assert list(caught.value.sweep.best) == [10]
+    with pytest.raises(ValueError, match="2,000 rows") as caught:
+        vkkit.tune(doubler(), X, sizes=[10, 2000])
+    assert not hasattr(caught.value, "sweep")  # this one can be refused before any is swept
 
 
 def test_a_function_that_is_partly_numpys_is_not_timed_by_its_part_on_the_device():

@@ -1,3 +1,4 @@
+import copy
 import pickle
 
 import numpy as np
@@ -32,6 +33,12 @@ def test_a_built_in_stage_goes_by_name_and_a_notebooks_with_all_that_it_uses():
     assert pickle.loads(pickle.dumps(vkkit.sort)) is vkkit.sort
     again = pickle.loads(pickle.dumps(from_a_notebook()))
     assert (again.name, again.space, again(X, config={"depth": 1}).tolist()) == ("mine", {"depth": [0, 1]}, [10, 11])
+
+
+def test_a_copy_of_a_stage_is_another_stage_with_the_same_function():
+    for stage in vkkit.sort, from_a_notebook():
+        for twin in copy.copy(stage), copy.deepcopy(stage):
+            assert (twin is stage, twin.function, twin.key) == (False, stage.function, stage.key)
 
 
 def test_a_kernel_takes_its_files_along(tmp_path):

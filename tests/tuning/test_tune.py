@@ -240,7 +240,7 @@ def test_the_progress_bar(capsys):
         ({"timeout": 0}, ValueError, "more than 0"),
         ({"timeout": "5 s"}, TypeError, "seconds"),
         ({"sizes": []}, ValueError, "at least one size"),
-        ({"sizes": [10, 2000], "where": lambda config: 1 / 0}, ValueError, "2,000 rows or more"),
+        ({"sizes": [2000]}, ValueError, "2,000 rows or more"),
         ({"samples": 2.5}, TypeError, "whole number"),
         ({"bogus": 1}, TypeError, "bogus"),
     ],

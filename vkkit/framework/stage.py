@@ -92,6 +92,12 @@ class Stage(Generic[Result]):
 
         return pickle.loads, (pickling.dumps(self),)
 
+    def __copy__(self, memo: Any = None) -> "Stage[Result]":
+        """A copy shares the function and its variables, which a pickle would not."""
+        return dataclasses.replace(self)
+
+    __deepcopy__ = __copy__
+
     def _reduce_by_value(self) -> tuple[Any, ...]:
         """For `pickling`. One of vkkit's own goes by its name."""
         if self._built_in and getattr(sys.modules[self.__module__], self.name, None) is self:

@@ -27,7 +27,7 @@ from vkkit.tuning.request import Request
 from vkkit.tuning.results import Config
 from vkkit.tuning.rig import Step
 from vkkit.tuning.tuner import Tuner, UnreachableError
-from vkkit.tuning.workers import RigDiedError, Worker, address_of, warn_again
+from vkkit.tuning.workers import Link, RigDiedError, Worker, address_of, warn_again
 from vkkit.version import __version__
 
 PATIENCE = 30.0  # seconds for a Dask worker to come back, before its device is given up
@@ -119,10 +119,8 @@ class _Message:
         return getattr(seat, self.name)(*self.arguments)
 
 
-class Remote:
+class Remote(Link):
     """The link to one card, through any Dask worker that can reach it."""
-
-    recovers = True
 
     def __init__(self, client: Any, offer: Offer, job: bytes, timeout: float | None) -> None:
         self.card, self._client, self._offer, self._job, self._timeout = offer.card, client, offer, job, timeout

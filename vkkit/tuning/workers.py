@@ -10,9 +10,10 @@ import threading
 import traceback
 import warnings
 import weakref
+from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from queue import SimpleQueue
-from typing import Any, Protocol
+from typing import Any
 
 from vkkit.errors import DeviceError, DeviceLostError
 from vkkit.framework.stage import Stage
@@ -34,32 +35,32 @@ class RigDiedError(Exception):
         self.step, self.reason, self.certain, self.timeout = step, reason, certain, timeout
 
 
-class Link(Protocol):
+class Link(ABC):
     """The tuner's way to one device's rig."""
 
-    card: str  # tells the device from others of its kind
-    recovers: bool  # whether a rig that died is followed by a new one
+    card = ""  # tells the device from others of its kind
+    recovers = True  # whether a rig that died is followed by a new one
 
     def claim(self) -> bool:
         """Whether the device is ours. It does not wait."""
+        return True
 
+    @abstractmethod
     def call(self, name: str, *arguments: Any) -> Any:
         """Calls a method of the rig."""
 
+    @abstractmethod
     def close(self) -> None: ...
 
 
-class Here:
+class Here(Link):
     """A rig in this process."""
 
-    card, recovers = "", False
+    recovers = False
 
     def __init__(self, stage: Stage, args: Sequence[Any], kwargs: Mapping[str, Any]) -> None:
         self._latest = latest = [Step()]  # a callback that held `self` would keep the input on the device
         self._rig = Rig(Workload(stage, args, kwargs, hashing=True), lambda step: latest.__setitem__(0, step))
-
-    def claim(self) -> bool:
-        return True
 
     def call(self, name: str, *arguments: Any) -> Any:
         self._latest[0] = Step()
@@ -77,22 +78,17 @@ def address_of(device: Device) -> tuple[int, str]:
     return [one.physical for one in selection.devices()].index(device.physical), device.name
 
 
-class Worker:
+class Worker(Link):
     """A rig in a process of its own, which starts when it is needed, and again after it has died.
 
     `job` is a pickle of the stage, its arguments and its keywords. No step of a config may outlast `timeout`.
     """
-
-    card, recovers = "", True
 
     def __init__(self, job: bytes, address: tuple[int, str], timeout: float | None) -> None:
         self._job, self._address, self._timeout = job, address, timeout
         self._expected: bytes | None = None  # the reference's result, so that no later process computes it again
         self._process: Any = None
         self._end: Any = None
-
-    def claim(self) -> bool:
-        return True
 
     def call(self, name: str, *arguments: Any) -> Any:
         value, said = self.call_quietly(name, *arguments)
