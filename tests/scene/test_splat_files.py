@@ -164,6 +164,27 @@ def test_a_binary_ply_that_was_copied_as_text_is_refused(rng, load, old, new):
         load(ply(vertex=vertices(scene(rng, 5000, degree=3))).replace(old, new))
 
 
+@pytest.mark.filterwarnings("error")
+def test_a_binary_ply_that_is_longer_than_its_header_says(rng, load):
+    data = ply(vertex=vertices(splats := scene(rng)))
+    assert_same(load(data + b"\r\n"), splats)
+    shifted = data.replace(b"\nend_header\n", b"\nend_header\n\n")
+    for damaged in shifted, data.decode("latin-1").encode(), data.replace(b"vertex 9", b"vertex 8"):
+        with pytest.warns(UserWarning, match="longer than its header says"):
+            load(damaged)
+
+
+def test_plys_of_other_trainers(load):
+    columns = {"x": 1, "y": 2, "z": 3, "opacity": 0, "rot_0": 1, "rot_1": 0, "rot_2": 0, "rot_3": 0, "filter_3D": 4}
+    columns |= {f"scale_{axis}": np.log(3) for axis in range(3)} | {"red": 255, "green": 0, "blue": 51}
+    types = [(name, "u1" if name in ("red", "green", "blue") else "f4") for name in columns]
+    data = ply(vertex=np.array([tuple(columns.values())], types))
+    sh = (np.array([[[1, 0, 0.2]]]) - 0.5) / SH_C0
+    assert_same(load(data), Splats([[1, 2, 3]], [[5, 5, 5]], [[1, 0, 0, 0]], [0.5 * 0.6**3], sh))
+    with pytest.raises(ValueError, match="opacity is quantised to uint32"):
+        load(data.replace(b"float opacity", b"uint opacity"))
+
+
 def test_more_errors(rng, load, tmp_path):
     text = ply("ascii", vertex=vertices(scene(rng)))
     for data, name in (text[:-40], "a.ply"), (text[:-600], "b.ply"), (bytes(33), "c.splat"):

@@ -49,6 +49,13 @@ def load(tmp_path):
     return load
 
 
+def test_one_that_a_download_unzipped_or_renamed(load, tmp_path):
+    wanted = load(spz(3))
+    assert_same(load(gzip.decompress(spz(3))), wanted)
+    (tmp_path / "scene.splat").write_bytes(spz(3))
+    assert_same(load_splats(tmp_path / "scene.splat"), wanted)
+
+
 @pytest.mark.parametrize("version", [1, 2, 3, 4])
 @pytest.mark.parametrize("degree", [0, 1, 2, 3])
 def test_each_version_and_degree(load, version, degree):

@@ -51,8 +51,8 @@ class Ply:
         while (line := file.readline(_MAX_HEADER_BYTES)).strip() != b"end_header":
             if not line.endswith(b"\n") or file.tell() > _MAX_HEADER_BYTES:
                 raise ValueError("the PLY header has no end_header line. The file is truncated or damaged.")
-            if line.lstrip().startswith(b"comment"):
-                self.comments.append(line.strip().removeprefix(b"comment").strip())
+            if line.lstrip().lower().startswith(b"comment"):
+                self.comments.append(line.strip()[len(b"comment") :].strip())
             else:
                 self._declare(line.decode("latin-1").split())
         if not self.format:
@@ -60,13 +60,25 @@ class Ply:
         self._start = file.tell()
         self._held = file.seek(0, os.SEEK_END) - self._start
         # Windows programs may end the header's lines with CRLF and leave the data whole.
-        if line.endswith(b"\r\n") and self.format != "ascii" and not self._has_its_exact_size():
+        if line.endswith(b"\r\n") and self.format != "ascii" and self._spare_bytes() != 0:
             file.seek(self._start)
             refuse_converted(file)
 
-    def _has_its_exact_size(self) -> bool:
-        fixed = not any(element.rows and element.lists for element in self.elements.values())
-        return fixed and self._held == sum(map(self._least_bytes, self.elements))
+    def _spare_bytes(self) -> int | None:
+        """How much longer it is than its header says. None where text or lists leave that open."""
+        if self.format == "ascii" or any(element.rows and element.lists for element in self.elements.values()):
+            return None
+        return self._held - sum(map(self._least_bytes, self.elements))
+
+    def note_surplus(self, notes: list[str]) -> None:
+        """Bytes that a transfer puts among the rows shift all that follow, and only the file's length tells."""
+        if (spare := self._spare_bytes() or 0) > 0:
+            self._file.seek(-spare, os.SEEK_END)
+            if self._file.read(_MAX_HEADER_BYTES).strip(b"\0\t\n\r "):
+                notes.append(
+                    f"The file is {spare:,} bytes longer than its header says. Either some splats are left out, or it "
+                    "was damaged by being copied as text and its values are wrong. Export or copy it again."
+                )
 
     def _declare(self, words: list[str]) -> None:
         last = next(reversed(self.elements.values()), None)
@@ -81,8 +93,8 @@ class Ply:
                 self.elements[name] = Element(int(rows))
             case ["property", "list", length, item, name] if last and {length, item} <= _TYPES.keys():
                 last.properties[name], last.lists[name] = "list", (_TYPES[length], _TYPES[item])
-            case ["property", kind, name] if last and kind in _TYPES and name not in last.properties:
-                last.properties[name] = _TYPES[kind]
+            case ["property", kind, _, *_] if last and kind in _TYPES and " ".join(words[2:]) not in last.properties:
+                last.properties[" ".join(words[2:])] = _TYPES[kind]  # a scalar field's name may hold spaces
             case _:
                 raise ValueError(f"the PLY header has a line that is wrong or repeated: {' '.join(words)[:80]!r}.")
 

@@ -1,12 +1,10 @@
 """`load_splats`: tells the formats apart, reads the two plain ones, and leaves the others to their modules."""
 
-import itertools
 import math
 import os
 import re
 import warnings
 from pathlib import Path
-from typing import BinaryIO
 
 import numpy as np
 
@@ -27,7 +25,7 @@ _PLY_COLUMNS = {
 }
 # Trainers name their mode in a comment: Brush in the first way, and Postshot in the other two.
 _MODE_COMMENT = re.compile(
-    rb"(?i)\s*comment\s+(?:SplatRenderMode:|antialiased|postshot\.anti_aliasing\s*=)\s*(mip|default|2dgs|0|1)\s*$"
+    rb"(?i)(?:SplatRenderMode:|antialiased|postshot\.anti_aliasing\s*=)\s*(mip|default|2dgs|0|1)"
 )
 
 
@@ -55,18 +53,20 @@ def _read(path: Path, notes: list[str]) -> Parts:
         if re.match(rb"ply[ \t\r]*\n", start):
             ply = Ply(file)
             parts = splat_codecs.read_compressed_ply(ply) if "chunk" in ply.elements else _read_ply(ply, notes)
-            return parts | {"antialiased": _says_antialiased(file)}
+            ply.note_surplus(notes)
+            modes = [b"default", *(found[1].lower() for found in map(_MODE_COMMENT.fullmatch, ply.comments) if found)]
+            return parts | {"antialiased": modes[-1] in (b"mip", b"1")}
     refuse_stand_ins(start)
     if path.suffix.lower() == ".gz":
         raise ValueError("it is compressed with gzip. Unpack it first.")
-    if path.suffix.lower() == ".splat":  # the one format that has no signature
-        return _read_splat(path, notes)
-    if start.startswith(b"PK"):
+    if start.startswith((b"PK\3\4", b"PK\5\6")):
         return splat_codecs.read_sog(path)
-    if start.startswith((b"NGSP", b"\x1f\x8b")):
+    if start.startswith((b"NGSP", b"\x1f\x8b\x08")):
         return spz.read(path.read_bytes(), notes)
     if start.startswith(b"glTF") or (start and path.suffix.lower() in (".gltf", ".glb")):
         return splat_gltf.read(path, notes)
+    if path.suffix.lower() == ".splat":  # the one format that has no signature
+        return _read_splat(path, notes)
     if start and path.suffix.lower() in SUFFIXES and path.suffix.lower() != ".ply":
         raise ValueError("it is a mesh. Read it with vkkit.load_mesh.")
     raise ValueError("it is not a PLY, .splat, SPZ, SOG or glTF file." if start else "it is empty.")
@@ -88,18 +88,12 @@ def _read_splat(path: Path, notes: list[str]) -> Parts:
     }
 
 
-def _says_antialiased(file: BinaryIO) -> bool:
-    """By the last comment in a PLY's header that names a mode."""
-    file.seek(0)
-    header = itertools.takewhile(lambda line: line.strip() != b"end_header", file)
-    modes = [found[1].lower() for found in map(_MODE_COMMENT.match, header) if found]
-    return bool(modes) and modes[-1] in (b"mip", b"1")
-
-
 def _read_ply(ply: Ply, notes: list[str]) -> Parts:
     vertex = ply.elements.get("vertex")
     present = vertex.properties if vertex else {}
-    missing = [name for names in _PLY_COLUMNS.values() for name in names if name not in present]
+    has_rgb = "f_dc_0" not in present and present.get("red") == "uint8"  # as nerfstudio can write it
+    columns = _PLY_COLUMNS | ({"sh": ["red", "green", "blue"]} if has_rgb else {})
+    missing = [name for names in columns.values() for name in names if name not in present]
     if vertex is None or missing not in ([], ["scale_2"]):  # the flat splats of 2DGS have two scales
         if "face" in ply.elements and ply.elements["face"].rows:
             raise ValueError("it is a mesh. Read it with vkkit.load_mesh.")
@@ -114,7 +108,12 @@ def _read_ply(ply: Ply, notes: list[str]) -> Parts:
     kept = kept_harmonics(stored, notes)
     # The file has all of red's coefficients, then green's, then blue's.
     harmonics = [f"f_rest_{channel * (stored - 1) + k}" for k in range(kept - 1) for channel in range(3)]
-    columns = _PLY_COLUMNS | {"sh": _PLY_COLUMNS["sh"] + harmonics}
+    columns["sh"] = columns["sh"] + harmonics
+    if "filter_3D" in present:
+        columns["radii"] = ["filter_3D"]
+    for name, kind in present.items():
+        if re.fullmatch(r"opacity|(scale|f_dc|f_rest)_\d+", name) and "int" in kind:
+            raise ValueError(f"its {name} is quantised to {kind}, with no word of how. Export it with floats.")
 
     ply.require("vertex")
     tables = {key: np.empty((vertex.rows, len(names)), np.float32) for key, names in columns.items()}
@@ -122,4 +121,15 @@ def _read_ply(ply: Ply, notes: list[str]) -> Parts:
         for key, names in columns.items():
             for column, name in enumerate(names):
                 tables[key][rows, column] = -np.inf if name in missing else block[name]
-    return activated(**tables | {"sh": tables["sh"].reshape(-1, kept, 3)})
+    radii, sh = tables.pop("radii", None), tables["sh"].reshape(-1, kept, 3)
+    if has_rgb:
+        sh[:, 0] = (sh[:, 0] / 255 - 0.5) / SH_C0
+    parts = activated(**tables | {"sh": sh})
+    return parts if radii is None else _smoothed(parts, radii)
+
+
+def _smoothed(parts: Parts, radii: np.ndarray) -> Parts:
+    """Mip-Splatting's 3-D filter, which its trainers store apart: it widens each splat and keeps its mass."""
+    scales = np.hypot(parts["scales"], radii)
+    thinning = np.where(scales > 0, parts["scales"] / scales, 1).prod(axis=1)
+    return parts | {"scales": scales, "opacities": parts["opacities"] * thinning}

@@ -48,7 +48,7 @@ def read(data: bytes, notes: list[str]) -> Parts:
             raise ValueError(f"its header is damaged: harmonics of degree {degree}, and {bits} fractional bits.")
         widths = [6 if version == 1 else 9, 1, 3, 3, 3 if version < 3 else 4, 3 * degree * (degree + 2)]
         sizes = [n * width for width in widths]
-        if plain:
+        if plain and version == 4:  # an older one is plain if a download has unzipped it
             streams, records = _zstandard_streams(data, sizes, listed)
         else:  # reading on to the end also tests the checksum
             streams, records = [_take(file, size) for size in sizes], file.read(_BLOCK_BYTES)
