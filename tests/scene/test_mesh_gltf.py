@@ -128,10 +128,35 @@ def test_specular_glossiness_comes_before_its_fallback_and_metals_keep_their_col
     assert load().materials[0].color == (1, 1, 0)
 
 
+@pytest.mark.filterwarnings("error")
+def test_files_as_exporters_write_them(writer, tmp_path):
+    writer.primitive({"POSITION": XYZ, "NORMAL": 0 * XYZ})
+    writer.tree["extensionsRequired"] = ["KHR_materials_unlit"]
+    writer.tree["nodes"][0] = {"mesh": 0.0, "name": "WXrfel", "rotation": [0, 0, 0, 0]}
+    writer.tree["accessors"][0]["count"] = 3.0
+    data = writer.save(path := tmp_path / "a.glb").read_bytes().replace(b"WXr", b"W\xfcr")
+    for length in len(data) - 12, len(data) + 4:
+        path.write_bytes(data[:8] + length.to_bytes(4, "little") + data[12:])
+        mesh = vkkit.load_mesh(path)
+        np.testing.assert_array_equal(mesh.vertices, XYZ)
+        assert mesh.normals is None
+
+
+def test_an_image_that_cannot_be_used_costs_only_itself(writer, load):
+    writer.primitive({"POSITION": XYZ}, material=painted(writer, baseColorTexture=writer.texture(RED)))
+    with pytest.warns(UserWarning, match="no texture coordinates for 'image 0'"):
+        load()
+    writer.primitive({"POSITION": XYZ, "TEXCOORD_0": UV}, material=0)
+    writer.tree["images"] = [{}]
+    with pytest.warns(UserWarning, match="'image 0', not found"):
+        assert len(load().triangles) == 2
+
+
 def test_required_extensions(writer, load):
     writer.primitive({"POSITION": XYZ})
     writer.tree["extensionsRequired"] = ["KHR_materials_clearcoat"]
-    assert len(load().triangles) == 1
+    with pytest.warns(UserWarning, match="requires KHR_materials_clearcoat, which vkkit does not read"):
+        assert len(load().triangles) == 1
     for name in "KHR_texture_basisu", "EXT_meshopt_compression", "ACME_displacement":
         writer.tree["extensionsRequired"] = [name]
         with pytest.raises(ValueError, match=f"requires {name}"):
@@ -153,6 +178,18 @@ def test_a_small_file_cannot_ask_for_billions_of_triangles(writer, load):
     moves = {"TRANSLATION": writer.accessor(np.zeros((20_000, 3), np.int8))}
     writer.tree["nodes"][0]["extensions"] = {"EXT_mesh_gpu_instancing": {"attributes": moves}}
     with pytest.raises(ValueError, match="2,000,000,000 triangles"):
+        load()
+
+
+def test_a_small_file_cannot_ask_for_millions_of_copies(writer, load):
+    for _ in range(1001):
+        writer.primitive({"POSITION": 0})
+    writer.tree |= {"nodes": [{"mesh": 0}] * 1000, "scenes": []}
+    with pytest.raises(ValueError, match="1,001,000 primitives"):
+        load()
+    moves = {"TRANSLATION": writer.add("accessors", componentType=5126, count=10**6, type="VEC3")}
+    writer.tree["nodes"] = [{"mesh": 0, "extensions": {"EXT_mesh_gpu_instancing": {"attributes": moves}}}] * 11
+    with pytest.raises(ValueError, match="11,000,000 instances"):
         load()
 
 

@@ -1,6 +1,7 @@
 import contextlib
 import json
 import struct
+from dataclasses import replace
 
 import numpy as np
 import PIL.Image
@@ -51,8 +52,10 @@ def from_the_front(mesh, size=40):
         "# from C:\\models\\\n" + SQUARE + "v 9 9 9\n",
         SQUARE.replace("vt 1 0", "vt 1"),
         SQUARE + "vn -1.#IND00 1.#QNAN0 0\n",
+        b"# \x81\x8d\x01\x02\xff\x90\x9d\n" + SQUARE.encode(),
+        SQUARE.replace("1/1 2/2 3/3 4/4", "1/1/0 2/2/0 3/3/0 4/4/0"),
     ],
-    ids=range(14),
+    ids=range(16),
 )
 def test_obj_as_people_save_it(tmp_path, data):
     mesh = vkkit.load_mesh(saved(tmp_path, "square.OBJ", data))
@@ -91,6 +94,47 @@ def test_materials_as_exporters_write_them(tmp_path, name, encoding):
     saved(tmp_path, "paint.mtl", f"newmtl paint\r\n\tmap_Kd {name}\r\n".encode(encoding))
     mesh = vkkit.load_mesh(saved(tmp_path, "square.obj", "mtllib\t.\\paint.mtl\nusemtl\tpaint\n" + SQUARE))
     assert mesh.texture[0, 0].tolist() == [1, 0, 0]
+
+
+@pytest.mark.parametrize("name", ['"a b.png"', "-type sphere -bm 0,5 a b.png", "a b.png # wood", "../gr\u00fcn.png"])
+def test_images_are_named_from_their_mtl_file(tmp_path, name):
+    (tmp_path / "looks").mkdir()
+    for place in "looks/a b.png", "gru\u0308n.png":
+        RED_OVER_BLUE.save(tmp_path / place)
+    saved(tmp_path, "looks/my.mtl", f"newmtl only\nmap_Kd {name}\n")
+    assert vkkit.load_mesh(saved(tmp_path, "a.obj", 'mtllib "looks/my.mtl"\n' + SQUARE)).texture[0, 0, 0] == 1
+
+
+@pytest.mark.parametrize("name", ["grün", "Material_padrão"])
+def test_materials_in_a_code_page_and_with_decimal_commas(tmp_path, name):
+    saved(tmp_path, "a.mtl", f"newmtl {name}\nKd 0,5 0,25 1\nillum 2\nnewmtl b\nKd 0 0 1\n".encode("cp1252"))
+    path = saved(tmp_path, "a.obj", f"mtllib a.mtl\nusemtl {name}\n{SQUARE}".encode("cp1252"))
+    assert [material.color for material in vkkit.load_mesh(path).materials] == [(0.5, 0.25, 1)]
+
+
+def test_a_bent_concave_face_keeps_all_its_corners(tmp_path):
+    text = "v -1 0 1\nv 1 0 1\nv 1 0 -1\nv -1 0 -1\nv 0 1 -1\nf 1 2 3 4 5"
+    assert len(vkkit.load_mesh(saved(tmp_path, "a.obj", text)).triangles) == 3
+
+
+def test_an_edited_mesh_is_drawn_as_edited(tmp_path):
+    RED_OVER_BLUE.save(tmp_path / "paint.png")
+    saved(tmp_path, "a.mtl", "newmtl paint\nmap_Kd paint.png\nnewmtl black\nKd 0 0 0\n")
+    text = "mtllib a.mtl\nusemtl paint\n" + SQUARE.replace(" 4/4", "\nusemtl black\nf 3/3 4/4 1/1")
+    mesh = vkkit.load_mesh(saved(tmp_path, "a.obj", text))
+    assert from_the_front(replace(mesh, texture=None))[16, 16].all()  # black, but not lost in the background
+    mesh.uvs[:] = mesh.uvs[:3].mean(axis=0)  # a point in the blue half
+    cropped = replace(mesh, vertices=mesh.vertices[3:], uvs=mesh.uvs[3:], triangles=mesh.triangles[1:] - 3)
+    assert from_the_front(mesh)[16, 16, 2] > 0.5
+    with pytest.warns(UserWarning, match="material_ids are not one for each vertex"):
+        assert from_the_front(cropped)[..., 2].max() > 0.5
+
+
+def test_a_texture_too_large_to_decode(tmp_path, monkeypatch):
+    RED_OVER_BLUE.save(tmp_path / "paint.png")
+    monkeypatch.setattr(PIL.Image, "MAX_IMAGE_PIXELS", 10)
+    with pytest.raises(ValueError, match=r"paint\.png has too many pixels"):
+        vkkit.load_mesh(saved(tmp_path, "a.obj", SQUARE), texture=tmp_path / "paint.png")
 
 
 def test_a_missing_texture_is_named(tmp_path):
@@ -139,7 +183,7 @@ def text_ply(vertex, face, *rows, more=""):
 
 
 def test_ply_with_edges_a_signature_and_spare_numbers(tmp_path):
-    edges = "element edge 1\nproperty int vertex1\nproperty int vertex2\n"
+    edges = "Comment lines\nelement edge 1\nproperty int vertex 1\nproperty int vertex 2\n"
     text = text_ply({}, [], "3 0 1 2 9 9", "3 0 2 3", more=edges).replace("element", "Created by Blender\nelement", 1)
     assert vkkit.load_mesh(saved(tmp_path, "a.ply", text + "1 4\n")).triangles.tolist() == [[0, 1, 2], [0, 2, 3]]
 
@@ -260,7 +304,8 @@ BOX = trimesh.creation.box()
 def test_stl_as_people_save_it(tmp_path):
     binary, text = BOX.export(file_type="stl"), BOX.export(file_type="stl_ascii")
     named = text.replace("solid ", "solid vertex of a facet", 1)
-    for data in binary + b"\n", b"solid" + binary[5:] + b"\r\n", text.upper(), named.replace("\n", "\r\n"):
+    texts = text.upper(), named.replace("\n", "\r\n"), text.encode("utf-16"), "; a\n" + text.replace("end", "end ")
+    for data in binary + b"\n", b"solid" + binary[5:] + b"\r\n", *texts:
         mesh = vkkit.load_mesh(saved(tmp_path, "box.stl", data))
         np.testing.assert_array_equal(mesh.vertices[mesh.triangles], BOX.triangles)
     with pytest.warns(UserWarning, match="50 bytes after the 12 triangles"):

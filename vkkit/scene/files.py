@@ -1,16 +1,25 @@
-"""What the readers of scene files share: finding the files that a scene names, and spotting damage in transit."""
+"""What the readers of scene files share: finding and decoding the files that a scene names, and spotting damage."""
 
 import itertools
 import os
 import re
+import unicodedata
 import urllib.parse
 from pathlib import Path
 from typing import BinaryIO
 
+import charset_normalizer
+
+
+def decoded(data: bytes, *encodings: str) -> tuple[str, str]:
+    """A file's text and its encoding, which is one of `encodings` if any are given. Odd bytes do not disqualify it."""
+    best = charset_normalizer.from_bytes(data, threshold=1, cp_isolation=list(encodings)).best()
+    return (str(best), best.encoding) if best else ("", "ascii")
+
 
 def neighbour(folder: Path, name: str) -> Path | None:
     """The file that a scene in `folder` names, or None. It is looked for in that folder and below it, never outside."""
-    for spelling in name, urllib.parse.unquote(name):
+    for spelling in name.strip('"'), urllib.parse.unquote(name):
         parts = re.split(r"[\\/]+", spelling)
         # Exporters write their own machine's paths, so leading folders are dropped until what is left is found.
         for start in range(max(len(parts) - 16, 0), len(parts)):
@@ -25,12 +34,16 @@ def _in_any_case(place: Path, relative: Path) -> Path | None:
         if os.path.exists(place / part):
             place /= part
         elif place.is_dir():
-            place /= next((name for name in sorted(os.listdir(place)) if name.lower() == part.lower()), part)
+            place /= next((name for name in sorted(os.listdir(place)) if _folded(name) == _folded(part)), part)
             if not os.path.exists(place):
                 return None
         else:
             return None
     return place if place.is_file() else None
+
+
+def _folded(name: str) -> str:
+    return unicodedata.normalize("NFC", name).lower()  # macOS stores an accent apart from its letter
 
 
 def refuse_stand_ins(start: bytes) -> None:

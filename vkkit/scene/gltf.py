@@ -12,12 +12,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from vkkit.scene.files import neighbour
+from vkkit.scene.splat_math import rotations
 
 Json = dict[str, Any]
 
 _EXTENSIONS = ("KHR_mesh_quantization", "EXT_mesh_gpu_instancing", "KHR_node_visibility")
 _COMPONENTS = {5120: "<i1", 5121: "<u1", 5122: "<i2", 5123: "<u2", 5125: "<u4", 5126: "<f4"}
 _WIDTHS = {"SCALAR": 1, "VEC2": 2, "VEC3": 3, "VEC4": 4, "MAT4": 16}  # nothing that is read is a smaller matrix
+_MAX_PLACED, _MAX_INSTANCES = 1_000_000, 10_000_000  # a small file can ask for any number of either
 _AT_REST = {"translation": (0, 0, 0), "rotation": (0, 0, 0, 1), "scale": (1, 1, 1)}
 
 
@@ -52,7 +54,7 @@ class Gltf:
     def __init__(self, path: Path) -> None:
         text, self._binary = _chunks(path.read_bytes())
         try:
-            self.tree: Json = json.loads(text)
+            self.tree: Json = json.loads(text.decode(json.detect_encoding(text), "replace"), parse_float=_number)
         except ValueError as error:
             raise ValueError(f"its JSON is cut short or damaged: {error}.") from None
         asset = self.tree["asset"]
@@ -161,6 +163,20 @@ class Gltf:
             roots = self.entry("scenes", self.tree.get("scene", 0)).get("nodes", [])
         else:
             roots = [index for index in range(len(self.tree["nodes"])) if index not in self._parents]
+        nodes = [
+            (index, node, self.entry("meshes", node["mesh"])) for index, node in self._shown(roots) if "mesh" in node
+        ]
+        placed = sum(len(mesh["primitives"]) for _, _, mesh in nodes)
+        instances = sum(self._instance_count(node) for _, node, _ in nodes)
+        for what, count, limit in ("primitives", placed, _MAX_PLACED), ("instances", instances, _MAX_INSTANCES):
+            if count > limit:
+                raise ValueError(f"its nodes place {count:,} {what}, and the limit is {limit:,}.")
+        for index, node, mesh in nodes:
+            given = {name.lower(): self.accessor(accessor) for name, accessor in _instancing(node).items()}
+            matrices = self.world(index) @ np.broadcast_to(_composed(given), (self._instance_count(node), 4, 4))
+            yield from (Placed(primitive, mesh, node, matrices) for primitive in mesh["primitives"])
+
+    def _shown(self, roots: list[int]) -> Iterator[tuple[int, Json]]:
         waiting, seen = roots[::-1], set()
         while waiting:
             node = self.entry("nodes", index := waiting.pop())
@@ -168,33 +184,36 @@ class Gltf:
                 continue
             seen.add(index)  # some exporters list a child among the roots as well
             waiting += node.get("children", [])[::-1]
-            if "mesh" in node:
-                mesh, matrices = self.entry("meshes", node["mesh"]), self.world(index) @ self._instances(node)
-                yield from (Placed(primitive, mesh, node, matrices) for primitive in mesh["primitives"])
+            yield index, node
 
-    def _instances(self, node: Json) -> np.ndarray:
-        attributes = extension(node, "EXT_mesh_gpu_instancing").get("attributes", {})
-        given = {name.lower(): self.accessor(index) for name, index in attributes.items()}
-        if len(counts := {len(values) for values in given.values()} or {1}) > 1:
+    def _instance_count(self, node: Json) -> int:
+        if len(counts := {self.entry("accessors", index)["count"] for index in _instancing(node).values()} or {1}) > 1:
             raise ValueError("the attributes of a node's instances differ in length.")
-        return np.broadcast_to(_composed(given), (*counts, 4, 4))
+        return max(*counts, 0)
+
+
+def _instancing(node: Json) -> Json:
+    return extension(node, "EXT_mesh_gpu_instancing").get("attributes", {})
+
+
+def _number(text: str) -> float:
+    """glTF lets an index or a count be written as 3.0 or 3e0."""
+    return int(value) if (value := float(text)).is_integer() and abs(value) < 2**53 else value
 
 
 def _chunks(data: bytes) -> tuple[bytes, memoryview | None]:
     """The JSON, and a GLB's binary chunk."""
     if not data.startswith(b"glTF") or len(data) < 12:
         return data, None
-    version, length = struct.unpack_from("<II", data, 4)
-    if version != 2:
+    if (version := int.from_bytes(data[4:8], "little")) != 2:
         raise ValueError(f"it is glTF {version}. Convert it to glTF 2.0.")
-    if length > len(data):
-        raise ValueError(f"it is cut short: its header promises {length:,} bytes, and it has {len(data):,}.")
     chunks: dict[bytes, memoryview] = {}
-    at = 12
-    while at + 8 <= length and len(chunks) < 2:  # later chunks belong to extensions
+    at = 12  # past the header's total length, which some exporters get wrong
+    while at + 8 <= len(data) and len(chunks) < 2:  # later chunks belong to extensions
         size, kind = struct.unpack_from("<I4s", data, at)
         chunks.setdefault(kind, memoryview(data)[at + 8 : at + 8 + size])
-        at += 8 + size
+        if (at := at + 8 + size) > len(data) and kind in (b"JSON", b"BIN\0"):
+            raise ValueError(f"it is cut short: its header promises {at:,} bytes, and it has {len(data):,}.")
     return bytes(chunks.get(b"JSON", b"")).rstrip(b"\0"), chunks.get(b"BIN\0")
 
 
@@ -216,9 +235,8 @@ def _composed(source: Json) -> np.ndarray:
     move, turn, scale = (np.array(source.get(name, rest), np.float64, ndmin=2) for name, rest in _AT_REST.items())
     if (move.shape[1:], turn.shape[1:], scale.shape[1:]) != ((3,), (4,), (3,)):
         raise ValueError("a node's translation, rotation or scale has the wrong number of components.")
-    turn /= np.maximum(np.linalg.norm(turn, axis=1, keepdims=True), 1e-30)
-    cross = np.cross(np.eye(3), turn[:, None, :3])  # the matrix of "cross with the quaternion's axis"
+    turn[~turn.any(axis=1), 3] = 1  # some exporters write zeros for no rotation
     matrices = np.tile(np.eye(4), (max(len(move), len(turn), len(scale)), 1, 1))
-    matrices[:, :3, :3] = (np.eye(3) + 2 * turn[:, 3, None, None] * cross + 2 * cross @ cross) * scale[:, None]
+    matrices[:, :3, :3] = rotations(np.roll(turn, 1, axis=1)) * scale[:, None]
     matrices[:, :3, 3] = move
     return matrices

@@ -18,7 +18,7 @@ from vkkit.scene.mesh_obj import read_obj
 from vkkit.scene.mesh_parts import ImageFile, Part, with_metals
 from vkkit.scene.mesh_ply import read_ply
 from vkkit.scene.mesh_stl import read_stl
-from vkkit.scene.meshes import SUFFIXES, Atlas, Material, Mesh, unit
+from vkkit.scene.meshes import SUFFIXES, Atlas, Material, Mesh, checksum, unit
 
 _READERS = {".obj": read_obj, ".ply": read_ply, ".stl": read_stl, ".gltf": read_gltf, ".glb": read_gltf}
 
@@ -72,6 +72,8 @@ def _joined(parts: list[Part], origin: np.ndarray, notes: list[str]) -> Mesh:
         return np.concatenate([np.tile(blank, (n, 1)) if one is None else one for one, n in given], dtype=np.float32)
 
     normals, colors = None, filled("colors", 1, 1, 1)
+    # A program that has no normals to write may fill their place with zeros.
+    parts = [part if part.normals is None or part.normals.any() else part._replace(normals=None) for part in parts]
     if any(part.normals is not None for part in parts):
         normals = unit(np.concatenate([Mesh(*part[:3]).vertex_normals() for part in parts]))
     colors = None if colors is None else np.nan_to_num(colors).clip(0, 1)
@@ -98,6 +100,8 @@ def _note_flattening(vertices: np.ndarray, triangles: np.ndarray, origin: np.nda
 def _painted(mesh: Mesh, parts: list[Part], notes: list[str]) -> Mesh:
     """The mesh with its materials, and their images as one texture."""
     images = _decoded([part.image for part in parts if part.image and part.uvs is not None], notes)
+    if unused := [part.image.name for part in parts if part.image and part.image.data and part.uvs is None]:
+        notes.append(f"has no texture coordinates for {unused[0]!r}, which is left out. Export it again with its UVs.")
     looks = [(part.material, part.image if part.image in images and part.uvs is not None else None) for part in parts]
     if set(looks) == {(None, None)}:
         return mesh
@@ -119,7 +123,8 @@ def _painted(mesh: Mesh, parts: list[Part], notes: list[str]) -> Mesh:
     texture, regions, moved = pack(sheets, groups, notes)
     uvs = np.empty_like(mesh.uvs)
     uvs[order] = np.concatenate(moved)
-    return replace(mesh, uvs=uvs, texture=texture, atlas=Atlas(texture.shape[:2], regions[sheet_of], mesh.uvs))
+    atlas = Atlas(texture.shape[:2], regions[sheet_of], mesh.uvs, checksum(uvs))
+    return replace(mesh, uvs=uvs, texture=texture, atlas=atlas)
 
 
 def _decoded(files: list[ImageFile], notes: list[str]) -> dict[ImageFile, PIL.Image.Image]:
@@ -134,7 +139,7 @@ def _decoded(files: list[ImageFile], notes: list[str]) -> dict[ImageFile, PIL.Im
                 pair = image, _opened(io.BytesIO(file.specular)).convert("RGB").resize(image.size)
                 mixed = with_metals(*(np.asarray(one, np.float32) / 255 for one in pair))
                 images[file] = PIL.Image.fromarray(np.rint(mixed * 255).astype(np.uint8))
-        except (OSError, ValueError, SyntaxError, NotImplementedError, PIL.Image.DecompressionBombError):
+        except (OSError, ValueError, SyntaxError, NotImplementedError):
             notes.append(f"names {file.name!r}, which is damaged, too large or in a rare format. Save it as PNG.")
     if missing:
         notes.append(f"names {', '.join(missing)}, not found in its folder. Pass texture= for an image.")
@@ -142,7 +147,11 @@ def _decoded(files: list[ImageFile], notes: list[str]) -> dict[ImageFile, PIL.Im
 
 
 def _opened(file: Any) -> PIL.Image.Image:
-    with PIL.Image.open(file) as image:
+    try:
+        image = PIL.Image.open(file)
+    except PIL.Image.DecompressionBombError:
+        raise ValueError(f"{file} has too many pixels to decode. Scale it down.") from None
+    with image:
         if image.mode.startswith("I;16"):  # as RGB, Pillow would clip it to 8 bits
             return PIL.Image.fromarray(np.asarray(image, np.float32))
         return image.convert("RGBA").convert("RGB")

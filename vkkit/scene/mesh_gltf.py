@@ -14,8 +14,11 @@ from vkkit.scene.meshes import Material, to_srgb
 MAX_TRIANGLES = 100_000_000  # a small file can ask for any number, through instances
 _EXTENSIONS = [
     *("KHR_texture_transform", "KHR_materials_pbrSpecularGlossiness", "EXT_texture_webp", "KHR_gaussian_splatting"),
-    # These say how light falls on the base colour, and change nothing that a Mesh holds.
-    *("KHR_lights_punctual", "KHR_materials_unlit", "KHR_materials_emissive_strength", "KHR_materials_specular"),
+    "KHR_materials_unlit",  # it asks for the base colour and nothing else
+]
+# These say how light falls on the base colour, and change nothing that a Mesh holds.
+_LIGHTING = [
+    *("KHR_lights_punctual", "KHR_materials_emissive_strength", "KHR_materials_specular"),
     *("KHR_materials_anisotropy", "KHR_materials_clearcoat", "KHR_materials_iridescence", "KHR_materials_sheen"),
     *("KHR_materials_transmission", "KHR_materials_volume", "KHR_materials_ior", "KHR_materials_dispersion"),
 ]
@@ -28,7 +31,11 @@ def read_gltf(path: Path, notes: list[str]) -> list[Part]:
     with open_gltf(path) as gltf:
         if not any(map(_has_triangles, _all_primitives(gltf))) and any(map(_is_splats, _all_primitives(gltf))):
             raise ValueError("it holds splats. Read it with vkkit.load_splats.")
-        gltf.require(_EXTENSIONS)
+        gltf.require(_EXTENSIONS + _LIGHTING)
+        if unread := [name for name in _LIGHTING if name in gltf.tree.get("extensionsRequired", ())]:
+            notes.append(
+                f"requires {', '.join(unread)}, which vkkit does not read. Only its shape and base colour load."
+            )
         scene = list(gltf.primitives())
         left_out = [placed.primitive for placed in scene if placed.primitive.get("mode", _TRIANGLES) < _TRIANGLES]
         if any(map(_is_splats, left_out)):
@@ -65,7 +72,7 @@ def _size(gltf: Gltf, placed: Placed, shared: set[int]) -> int:
     return len(placed.matrices) * max(triangles, vertices // 3, 0)
 
 
-def _part(gltf: Gltf, placed: Placed, shared: set[int], image_of: Callable[[int], ImageFile]) -> Part:
+def _part(gltf: Gltf, placed: Placed, shared: set[int], image_of: Callable[..., ImageFile]) -> Part:
     primitive, positions = placed.primitive, placed.primitive["attributes"]["POSITION"]
     if extension(primitive, "KHR_draco_mesh_compression") and "bufferView" not in gltf.entry("accessors", positions):
         raise ValueError("it is compressed with KHR_draco_mesh_compression. Export it again without compression.")
@@ -161,7 +168,7 @@ def _times(matrices: np.ndarray, vectors: np.ndarray) -> np.ndarray:
 
 
 def _material(
-    gltf: Gltf, primitive: Json, image_of: Callable[[int], ImageFile]
+    gltf: Gltf, primitive: Json, image_of: Callable[..., ImageFile]
 ) -> tuple[Material | None, ImageFile | None, Json]:
     """Also its image, and the JSON that says how to look that up."""
     if "material" not in primitive:
@@ -183,9 +190,9 @@ def _material(
     sampler = gltf.entry("samplers", texture["sampler"]) if "sampler" in texture else {}
     wrap = _WRAPS[sampler.get("wrapS", 10497)], _WRAPS[sampler.get("wrapT", 10497)]
     material = material._replace(wrap=wrap, filter="nearest" if sampler.get("magFilter") == _NEAREST else "linear")
-    image = image_of(lookup["index"])
+    image = image_of(_source(texture))
     if glossy and glossy | {"index": 0} == lookup | {"index": 0} and min(*color, *specular) == 1:  # texel for texel
-        image = image._replace(specular=image_of(glossy["index"]).data)
+        image = image._replace(specular=image_of(_source(gltf.entry("textures", glossy["index"]))).data)
     return material, image, lookup
 
 
@@ -194,13 +201,15 @@ def _srgb_factor(model: Json, name: str) -> np.ndarray:
     return to_srgb(np.nan_to_num([red, green, blue]).clip(0, 1))
 
 
-def _image(gltf: Gltf, texture_index: int) -> ImageFile:
+def _source(texture: Json) -> int | None:
     """A texture's image. Extensions for other formats name one too, which serves if there is no PNG or JPEG."""
-    texture = gltf.entry("textures", texture_index)
-    sources = [one["source"] for one in (texture, *texture.get("extensions", {}).values()) if "source" in one]
-    if not sources:
-        return ImageFile(f"texture {texture_index}", None)
-    image, name = gltf.entry("images", sources[0]), f"image {sources[0]}"
-    if "uri" not in image:
-        return ImageFile(name, bytes(gltf.view(image["bufferView"])))
+    return next((one["source"] for one in (texture, *texture.get("extensions", {}).values()) if "source" in one), None)
+
+
+def _image(gltf: Gltf, index: int | None) -> ImageFile:
+    if index is None:
+        return ImageFile("a texture's image", None)
+    image, name = gltf.entry("images", index), f"image {index}"
+    if "uri" not in image:  # gltfpack leaves an empty entry for an image that it could not find
+        return ImageFile(name, bytes(gltf.view(image["bufferView"])) if "bufferView" in image else None)
     return ImageFile(name if image["uri"].startswith("data:") else image["uri"], gltf.resource(image["uri"]))

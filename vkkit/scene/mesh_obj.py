@@ -6,16 +6,16 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import charset_normalizer
 import numpy as np
 
-from vkkit.scene.files import neighbour
+from vkkit.scene.files import decoded, neighbour
 from vkkit.scene.mesh_parts import ImageFile, Part, checked_indices, distinct, triangulate, unit_colors
 from vkkit.scene.meshes import Material
 
 _LEAST_VALUES = {"v": 3, "vt": 1, "vn": 3, "f": 3}
 _ABSENT = np.iinfo(np.int64).min  # the UV or normal of a corner that has none
-_MAP_OPTION = re.compile(r"-(\w+)\s+((?:(?:[-+]?[.\d]+(?:e[-+]?\d+)?|on|off|[rgbmlz])\s+)+)")  # as in `-s 2 2 1 a.png`
+_NUMBER = r"[-+]?(?:\d+(?:[.,]\d*)?|\.\d+)(?:[eE][-+]?\d+)?"  # some locales write a decimal comma
+_MAP_OPTION = re.compile(rf"-(\w+)\s+((?:(?:{_NUMBER}|on|off|[rgbmlz]|sphere|sRGB|linear)\s+)+)")  # `-s 2 2 1 a.png`
 
 
 class _Paint(NamedTuple):
@@ -31,7 +31,8 @@ def read_obj(path: Path, notes: list[str]) -> list[Part]:
     faces: list[int] = []  # for each: its size, its material, and how many of v, vt and vn came before it
     used: dict[str | None, int] = {}
     libraries, name = [], None
-    for key, rest in _statements(path):
+    text, encoding = decoded(path.read_bytes())
+    for key, rest in _statements(text):
         if key in _LEAST_VALUES:
             rest = rest.partition("#")[0]
             if len(values := rest.split()) < _LEAST_VALUES[key]:
@@ -62,7 +63,7 @@ def read_obj(path: Path, notes: list[str]) -> list[Part]:
     order = np.argsort(materials[owners], kind="stable")
     groups = np.split(places[order], np.bincount(materials[owners], minlength=len(used)).cumsum()[:-1])
     parts = []
-    for paint, group in zip(_paints(path, libraries, list(used), notes), groups, strict=True):
+    for paint, group in zip(_paints(path, encoding, libraries, list(used), notes), groups, strict=True):
         corners = group.ravel()
         first, renumbered = distinct(v[corners], vt[corners], *([] if normals is None else [vn[corners]]))
         kept = corners[first]
@@ -79,9 +80,8 @@ def read_obj(path: Path, notes: list[str]) -> list[Part]:
     return parts
 
 
-def _statements(path: Path) -> Iterator[tuple[str, str]]:
+def _statements(text: str) -> Iterator[tuple[str, str]]:
     """Each line's keyword and the rest. Comments stay, since a name may hold a #."""
-    text = str(charset_normalizer.from_bytes(path.read_bytes()).best() or "")
     if "1.#" in text:
         text = re.sub(r"1\.#(IND|QNAN|INF)\d*", "nan", text)  # as Windows programs print it
     if "\\" in text:
@@ -119,30 +119,31 @@ def _indices(written: list[str], before: np.ndarray, rows: dict[str, list[str]])
         text = "".join(corner + "/" * (2 - corner.count("/")) + "\n" for corner in written)
     text = text.replace("//", f"/{_ABSENT}/").replace("/\n", f"/{_ABSENT}\n")
     given = _parsed(text.splitlines(), dtype=np.int64, delimiter="/")
-    if (given == 0).any():
-        raise ValueError("a face has the index 0, but indices count up from 1 or back from -1.")
     for column, (key, lines) in enumerate(rows.items()):
         indices = np.full(len(given), -1)
         # Some exporters number UVs or normals, and then write none.
         if key == "v" or (column < given.shape[1] and lines):
             present = (given[:, column] != _ABSENT) | (key == "v")
-            numbers = given[present, column]
+            if not (numbers := given[present, column]).all():
+                raise ValueError("a face has the index 0, but indices count up from 1 or back from -1.")
             # A negative index counts back from the lines read so far, not from the end of the file.
             numbers = np.where(numbers < 0, before[present, column] + numbers, numbers - 1)
             indices[present] = checked_indices(numbers, len(lines), f"'{key}' lines")
         yield indices
 
 
-def _paints(path: Path, libraries: list[str], used: list[str | None], notes: list[str]) -> list[_Paint]:
+def _paints(path: Path, encoding: str, libraries: list[str], used: list[str | None], notes: list[str]) -> list[_Paint]:
     """One for each name that faces use. None is that of the faces before any `usemtl`."""
     known: dict[str | None, _Paint] = {}
     missing = None
+    # Two guesses at a code page may differ, and then the same bytes would be two names.
+    encodings = () if encoding.startswith(("ascii", "utf")) else (encoding, "utf_8", "utf_16")
     for names in dict.fromkeys(libraries):  # one name with spaces in it, or several
         found = [neighbour(path.parent, names)]
         files = [file for file in (found if found[0] else [neighbour(path.parent, n) for n in names.split()]) if file]
         missing = missing if files else names
         for file in files:
-            known.update(_read_mtl(file))
+            known.update(_read_mtl(decoded(file.read_bytes(), *encodings)[0], file.parent.relative_to(path.parent)))
     if len(known) == 1:
         known[None] = next(iter(known.values()))
     elif known and used == [None]:
@@ -153,15 +154,16 @@ def _paints(path: Path, libraries: list[str], used: list[str | None], notes: lis
     return [known.get(name, _Paint(image=missing)) for name in used]  # a lost library is reported as a lost image
 
 
-def _read_mtl(path: Path) -> Iterator[tuple[str, _Paint]]:
+def _read_mtl(text: str, folder: Path) -> Iterator[tuple[str, _Paint]]:
+    """Its images are named from `folder`, which is its own, as seen from the OBJ's."""
     blocks: dict[str, dict[str, str]] = {}
     block: dict[str, str] = {}
-    for key, rest in _statements(path):
+    for key, rest in _statements(text):
         if key.lower() == "newmtl":
             block = blocks[rest] = {}
         block[key.lower()] = rest
     for name, block in blocks.items():
-        image, options = block.get("map_kd", ""), {}
+        image, options = block.get("map_kd", "").partition(" # ")[0].rstrip(), {}
         while option := _MAP_OPTION.match(image):
             image, options[option[1]] = image[option.end() :], option[2].split()
         wrap = "clamp" if options.get("clamp") == ["on"] else "repeat"
@@ -169,8 +171,8 @@ def _read_mtl(path: Path) -> Iterator[tuple[str, _Paint]]:
         color = np.resize(_floats("" if image else block.get("kd", "")) or [1.0], 3).clip(0, 1)
         scale, offset = (_floats(" ".join(options.get(key, []))) for key in "so")
         material = Material(name, tuple(color.tolist()), (wrap, wrap))
-        yield name, _Paint(material, image, (*scale, 1, 1)[:2], (*offset, 0, 0)[:2])
+        yield name, _Paint(material, image and str(folder / image.strip('"')), (*scale, 1, 1)[:2], (*offset, 0, 0)[:2])
 
 
 def _floats(text: str) -> list[float]:
-    return [float(word) for word in re.findall(r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?", text.partition("#")[0])]
+    return [float(word.replace(",", ".")) for word in re.findall(_NUMBER, text.partition("#")[0])]

@@ -73,7 +73,6 @@ def triangulate(vertices: np.ndarray, corners: np.ndarray, sizes: np.ndarray) ->
     for size in np.unique(sizes[sizes >= 3]):
         chosen = np.flatnonzero(sizes == size)
         places = starts[chosen, None] + np.arange(size)
-        fan = np.stack([np.zeros(size - 2, int), np.arange(1, size - 1), np.arange(2, size)], axis=1)
         if size > 3:
             # A fan from the second corner cuts every quad that one from the first cannot.
             folded = np.flatnonzero(_fan_folds(vertices[corners[places]]))
@@ -83,10 +82,14 @@ def triangulate(vertices: np.ndarray, corners: np.ndarray, sizes: np.ndarray) ->
                 triangles.append(places[row][_ears(vertices[corners[places[row]]])])
                 polygons.append(chosen[row].repeat(len(triangles[-1])))
             chosen, places = np.delete(chosen, folded), np.delete(places, folded, axis=0)
-        triangles.append(places[:, fan].reshape(-1, 3))
+        triangles.append(places[:, _fan(size)].reshape(-1, 3))
         polygons.append(chosen.repeat(size - 2))
     order = np.argsort(owners := np.concatenate(polygons), kind="stable")
     return np.concatenate(triangles)[order], owners[order]
+
+
+def _fan(size: int) -> np.ndarray:
+    return np.stack([np.zeros(size - 2, int), np.arange(1, size - 1), np.arange(2, size)], axis=1)
 
 
 def _fan_normals(polygons: np.ndarray) -> np.ndarray:
@@ -108,4 +111,8 @@ def _ears(polygon: np.ndarray) -> np.ndarray:
     normal = _fan_normals(polygon).sum(axis=0)
     flat = np.ascontiguousarray(np.delete(polygon - polygon[0], np.abs(normal).argmax(), axis=1))
     triangles = mapbox_earcut.triangulate_float64(flat, np.uint32([len(flat)])).reshape(-1, 3)  # type: ignore[arg-type]
-    return triangles if _fan_normals(polygon[triangles]).sum(axis=(0, 1)) @ normal > 0 else triangles[:, ::-1]
+    covered = _fan_normals(polygon[triangles]).sum(axis=(0, 1))
+    # A bent polygon can cross itself as seen flat, and earcut then leaves a piece out. A fan at least leaves no hole.
+    if np.linalg.norm(np.cross(covered, normal)) > 0.01 * normal @ normal:
+        return _fan(len(polygon))
+    return triangles if covered @ normal > 0 else triangles[:, ::-1]

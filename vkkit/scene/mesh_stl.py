@@ -1,12 +1,13 @@
 """STL, binary or text: three corners for each triangle, and nothing shared."""
 
+import codecs
 import io
 import re
 from pathlib import Path
 
 import numpy as np
 
-from vkkit.scene.files import refuse_converted
+from vkkit.scene.files import decoded, refuse_converted
 from vkkit.scene.mesh_parts import Part
 
 _HEADER_BYTES = 84  # a title, then the number of triangles
@@ -15,11 +16,14 @@ _ROW = np.dtype([("normal", "<f4", 3), ("corners", "<f4", (3, 3)), ("attribute",
 
 def read_stl(path: Path, notes: list[str]) -> list[Part]:
     data = path.read_bytes()
-    # A binary file's title may begin with "solid" too, but its count and its rows hold zero bytes.
-    is_text = re.match(rb"(?i)(\xef\xbb\xbf)?\s*solid", data) and b"\0" not in data.rstrip(b"\0")[80:1024]
     rows = int.from_bytes(data[80:_HEADER_BYTES], "little")
     spare = len(data) - _HEADER_BYTES - rows * _ROW.itemsize
-    vertices = _text(data) if is_text and spare else _binary(data, rows, spare, notes)
+    # A binary file's title may say "solid" too, but its count and its rows hold zero bytes. So does UTF-16.
+    is_text = b"solid" in data[:1024].lower() and b"\0" not in data.rstrip(b"\0")[80:1024]
+    if spare and (is_text or data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))):
+        vertices = _text(data if is_text else decoded(data)[0].encode())
+    else:
+        vertices = _binary(data, rows, spare, notes)
     return [Part(vertices, np.arange(len(vertices)).reshape(-1, 3))]
 
 
@@ -35,10 +39,10 @@ def _binary(data: bytes, rows: int, spare: int, notes: list[str]) -> np.ndarray:
 
 def _text(data: bytes) -> np.ndarray:
     data = data.lower()
-    if not re.search(rb"end\s*solid", data[max(data.rfind(b"endfacet"), 0) :]):
+    data = re.sub(rb"solid[^\r\n]*?(?=facet\s+normal|[\r\n]|$)", b"solid ", data)  # a name may hold any word
+    if not re.search(rb"end\s*solid", data[max(data.rfind(b"facet"), 0) :]):
         raise ValueError("it is cut short: it has no endsolid line.")
-    data = re.sub(rb"solid[^\r\n]*?(?=facet\s+normal|[\r\n]|$)", b"", data)  # a name may hold any word
     corners = re.findall(rb"vertex\s+(\S+)\s+(\S+)\s+(\S+)", data)
-    if len(corners) != 3 * data.count(b"endfacet"):
+    if len(corners) != 3 * len(re.findall(rb"end\s*facet", data)):
         raise ValueError("a facet does not have three vertices.")
     return np.array(corners).astype(np.float64).reshape(-1, 3)

@@ -1,5 +1,6 @@
 """Triangle meshes and their materials."""
 
+import zlib
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -27,6 +28,7 @@ class Atlas(NamedTuple):
     size: tuple[int, int]  # the texture's height and width
     regions: np.ndarray  # int64 [M, 4]: each material's first column, first row, width and height
     uvs: np.ndarray  # float32 [V, 2], into the vertex's own image
+    checksum: int  # of the mesh's `uvs`, since all this holds only while those are as they were packed
 
 
 @changeable_in_place
@@ -65,6 +67,10 @@ class Mesh:
     def inspect(self, size: tuple[int, int] = (240, 300), up: str = "+y") -> Any:
         """A widget with its buffers at (height, width) side by side, a camera to move, and a pixel inspector."""
         return pictures.MeshInspector(self, size, up)
+
+
+def checksum(values: np.ndarray) -> int:
+    return zlib.crc32(np.ascontiguousarray(values, np.float32).data)
 
 
 def unit(vectors: np.ndarray) -> np.ndarray:

@@ -13,7 +13,7 @@ from vkkit.scene.camera import Camera, Up, bounding_sphere
 from vkkit.scene.meshes import Mesh
 from vkkit.stages.raster.interpolate import interpolate
 from vkkit.views.panel import NARROW_INCHES, Panel, slider
-from vkkit.views.scenes.shading import Buffers, atlas_of, mesh_buffers
+from vkkit.views.scenes.shading import Buffers, atlas_of, mesh_buffers, without_leftovers
 from vkkit.views.style import Figure, figure
 
 
@@ -89,7 +89,7 @@ class MeshInspector(Panel):
     """`buffers` holds the NumPy arrays on show, and `report` the text about the chosen pixel."""
 
     def __init__(self, mesh: Mesh, size: tuple[int, int], up: Up) -> None:
-        self.mesh = replace(mesh, normals=mesh.vertex_normals())
+        self.mesh = replace(without_leftovers(mesh), normals=mesh.vertex_normals())
         self._sphere, self._up, self._lens = bounding_sphere(mesh), up, {"height": size[0], "width": size[1]}
         self.azimuth, self.elevation = slider("azimuth (°)", 30, -180, 180), slider("elevation (°)", 35, -90, 90)
         self.zoom = slider("zoom", 1.0, 0.25, 8.0, 0.05)

@@ -1,6 +1,8 @@
 """A mesh's colours and a lit picture of it, made wholly on the device, so that a recording replays from any camera."""
 
 import math
+import warnings
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,10 +13,12 @@ from vkkit.runtime.array import Array
 from vkkit.runtime.execute.selection import using
 from vkkit.runtime.kernel import shader
 from vkkit.runtime.operators import empty
-from vkkit.scene.meshes import WRAPS, Atlas, Material, Mesh
+from vkkit.scene.meshes import WRAPS, Atlas, Material, Mesh, checksum
 from vkkit.stages.raster.interpolate import interpolate
 from vkkit.stages.raster.rasterize import Raster, rasterize
 from vkkit.stages.raster.texture import texture
+
+_DARKEST = 0.15
 
 
 class Buffers(NamedTuple):
@@ -61,8 +65,19 @@ def base_color(mesh: Mesh, raster: Raster) -> Array:
 
 
 def atlas_of(mesh: Mesh) -> Atlas | None:
-    """Its atlas, unless its texture has since been replaced by another."""
-    return mesh.atlas if mesh.atlas and mesh.materials and _texture_size(mesh) == mesh.atlas.size else None
+    """Its atlas, unless its UVs have since changed, or its texture has been replaced by one of another size."""
+    if not mesh.atlas or not mesh.materials or not isinstance(mesh.uvs, np.ndarray):
+        return None
+    return mesh.atlas if (_texture_size(mesh), checksum(mesh.uvs)) == (mesh.atlas.size, mesh.atlas.checksum) else None
+
+
+def without_leftovers(mesh: Mesh) -> Mesh:
+    """A mesh that was given other vertices may still have the colours and materials of its old ones."""
+    for name in "colors", "material_ids":
+        if (values := getattr(mesh, name)) is not None and _shape(values)[:1] != _shape(mesh.vertices)[:1]:
+            warnings.warn(f"The mesh's {name} are not one for each vertex, so it is drawn without them.", stacklevel=2)
+            mesh = replace(mesh, colors=None) if name == "colors" else replace(mesh, material_ids=None, materials=())
+    return mesh
 
 
 def _shape(values: Any) -> tuple[int, ...]:
@@ -101,7 +116,7 @@ def mesh_buffers(mesh: Mesh, view_proj: Array | ArrayLike, size: tuple[int, int]
     points, matrix = float32_input(mesh.vertices, "vertices"), float32_input(view_proj, "view_proj")
     if points.full_shape[1:] != (3,) or matrix.full_shape != (4, 4):
         raise ValueError(f"Drawing a mesh takes [V, 3] vertices and a 4x4 view_proj; got {points!r} and {matrix!r}.")
-    n = points.capacity
+    mesh, n = without_leftovers(mesh), points.capacity
     positions = empty((n, 4), np.float32)
     shader("shading/project")(points=points, view_proj=matrix, positions=positions, n=n, threads=n)
     raster = rasterize(positions, mesh.triangles, size)
@@ -110,7 +125,9 @@ def mesh_buffers(mesh: Mesh, view_proj: Array | ArrayLike, size: tuple[int, int]
     picture, n = empty((*size, 3), np.float32), size[0] * size[1]
     if normals.full_shape != picture.full_shape:
         raise ValueError(f"The mesh's normals must have three channels; got shape {_shape(mesh.normals)}.")
-    textured = bool(_texture_size(mesh))
+    if not (textured := bool(_texture_size(mesh))):  # a black material would vanish against the background
+        lifted = (one if max(one.color) > _DARKEST else one._replace(color=(_DARKEST,) * 3) for one in mesh.materials)
+        mesh = replace(mesh, materials=tuple(lifted))
     colors = base_color(mesh, raster) if textured or mesh.materials or mesh.colors is not None else None
     ambient = 0.6 if textured else 0.2  # without a texture, only the light shows the shape
     inputs = {"triangle": raster.triangle, "normals": normals, "colors": colors, "view_proj": matrix}
