@@ -429,3 +429,17 @@ def test_rows_are_tuned_on_their_own_keys_and_stored_apart(rng):
     assert vkkit.sort.applied(vkkit.sort.bind(rows))["segments.items"] == 4
     assert vkkit.sort.applied(vkkit.sort.bind(rows.ravel())) == {}
     assert [entry.stage for entry in vkkit.reset_tuned(vkkit.sort)] == ["sort, rows"]
+
+
+def test_a_stage_may_read_back_what_it_kept_from_another_config(monkeypatch):
+    monkeypatch.setattr("vkkit.tuning.rig.CORES", 8)
+    kept = {}
+
+    @vkkit.stage(space={"step": [1, 2, 3]}, reference=lambda x: x + 5)
+    def shifted(x, *, config):
+        if config["step"] == 2:
+            kept["five"] = vkkit.full((), 5, np.uint32)
+        return x + (int(kept["five"]) if config["step"] == 3 else 5)
+
+    sweep = vkkit.tune(shifted, np.zeros(8, np.uint32), samples=1)
+    assert [result.status for result in sweep.results] == ["ok"] * 3

@@ -103,9 +103,16 @@ class Rig:
         alone = len(wanted) == 1 and not self._batch
         results: dict[int, Result] = {}
         issued: dict[int, Candidate] = {}
+
+        def run_earlier(issuing: int) -> None:
+            """A stage may keep an array from one config, and read it back in another."""
+            for number, candidate in issued.items():
+                self._run(number, candidate)
+            self._announce(Step("issuing", (issuing,)))
+
         for number, config in wanted:
             self._announce(Step("issuing", (number,)))
-            candidate = Candidate(self._workload, config, run=False)
+            candidate = Candidate(self._workload, config, run=False, earlier=partial(run_earlier, number))
             if known := fatal.get(number, {}).get(candidate.result.shaders):
                 results[number] = known
                 continue

@@ -5,7 +5,7 @@ import dataclasses
 import functools
 import math
 import numbers
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from copy import deepcopy
 from inspect import BoundArguments
 from typing import Any
@@ -164,11 +164,16 @@ class Candidate:
     """One config of a workload. Whatever goes wrong ends up in `result`, and the exception in `error`.
 
     It is issued, run and verified. Without `run` it is only issued, and the driver has yet to compile its shaders.
-    One that is to be `timed` must issue some work.
+    One that is to be `timed` must issue some work. If it reads back, `earlier` first runs the candidates before it.
     """
 
     def __init__(
-        self, workload: Workload, config: Mapping[str, Any] | None, run: bool = True, timed: bool = True
+        self,
+        workload: Workload,
+        config: Mapping[str, Any] | None,
+        run: bool = True,
+        timed: bool = True,
+        earlier: Callable[[], None] | None = None,
     ) -> None:
         self._workload, self._timed = workload, timed
         self.result = Result(dict(config) if isinstance(config, Mapping) else {}, "ok", items=workload.items)
@@ -178,11 +183,12 @@ class Candidate:
         self.gave_numpy = False  # whether the host had a part in the result
         self._restores: dict[Storage, Command] = {}  # each fills its array with what that must hold at the start
         self._bounds, self._guards = BoundsCheck(), poison.Guards()
-        self._collector = context.Collector(readbacks=True, lazy=not run)
+        self._collector = context.Collector(readbacks=True, lazy=not run, earlier=earlier)
         self._output: Any = None  # on the device until it has run, and then on the host until it is verified
         self._ran = False
         with self._judging(asserts="failed"), self._watching():
             self._issue(config)
+        self._collector.earlier = None
         if run:
             self.run()
             self.verify()

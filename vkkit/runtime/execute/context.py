@@ -22,6 +22,7 @@ class Collector:
     stages: tuple[str, ...] | None = None  # for a recording: the stages that were running when it began
     files: Files | None = None  # for a plan, whose arrays are placeholders: the files that it depends on
     lazy: bool = False  # for a sweep, which has the driver compile many pipelines at once before it runs them
+    earlier: Callable[[], None] | None = None  # for a sweep: runs what was collected elsewhere, before a read-back
     commands: list[Command] = field(default_factory=list)
     made: list[Storage] = field(default_factory=list)  # what was allocated meanwhile
     device: Device | None = None

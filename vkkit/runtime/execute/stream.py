@@ -53,4 +53,7 @@ def before_readback(what: str, advice: str = "") -> None:
             raise RecordingError(
                 f"{what} needs a read-back, which cannot happen inside record() or with_scratch. {advice}"
             )
+        if collector.earlier:
+            with context.Block(collector=None):
+                collector.earlier()
         flush(collector)
