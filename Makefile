@@ -1,8 +1,11 @@
 CONDA ?= $(firstword $(MAMBA_EXE) $(foreach tool,micromamba mamba conda,$(shell command -v $(tool))) $(CONDA_EXE))
 BIN := $(CURDIR)/.conda/bin
 PYTEST := "$(BIN)/python" -m pytest
+NBVAL := $(PYTEST) -q --nbval-lax --nbval-current-env
 # Most of the time goes on compiling shaders that run once, so these runs turn LLVM's optimiser off.
 QUICKLY := GALLIVM_PERF=nopt $(PYTEST) -q
+# LLVM is twice as quick with AVX-512. vkkit hides that from lavapipe, which crashes with it on reading an image.
+NO_IMAGES := GALLIUM_OVERRIDE_CPU_CAPS=
 
 .PHONY: env lab test lint test-python test-subgroups test-notebooks test-browser test-compilers pictures benchmark
 
@@ -29,21 +32,22 @@ lint: env
 	"$(BIN)/mypy"
 
 test-python: env
-	$(QUICKLY) -n 2 --dist worksteal
+	$(NO_IMAGES) $(QUICKLY) -n 2 --dist worksteal -m 'not (images or browser or compilers)'
+	$(QUICKLY) -n 2 --dist worksteal -m images
 
 # lavapipe's subgroup is its vector width over 32 bits. The run above has the default, 256.
-# These widths use no images, so they may have AVX-512, which compiles faster.
 test-subgroups: env
 	for width in 128 512; do \
-		VKKIT_DEVICE=software LP_NATIVE_VECTOR_WIDTH=$$width GALLIUM_OVERRIDE_CPU_CAPS= \
+		VKKIT_DEVICE=software LP_NATIVE_VECTOR_WIDTH=$$width $(NO_IMAGES) \
 		$(QUICKLY) -n 2 --dist worksteal -m subgroups || exit; \
 	done
 
 test-notebooks: env
-	$(PYTEST) -q -n 2 --dist loadscope --nbval-lax --nbval-current-env notebooks
+	$(NO_IMAGES) $(NBVAL) -n 2 --dist loadscope notebooks --ignore notebooks/09_matmul.ipynb
+	$(NBVAL) notebooks/09_matmul.ipynb
 
 test-browser: env
-	$(PYTEST) -q -m browser
+	$(NO_IMAGES) $(QUICKLY) -m browser
 
 # Needs Debian's spirv-cross and mesa-vulkan-drivers, but no GPU.
 test-compilers: env

@@ -1,6 +1,7 @@
 """Every test runs under the validation layer, with poisoned outputs that have guard words around them."""
 
 import os
+import re
 from pathlib import Path
 
 import numpy as np
@@ -19,6 +20,20 @@ def _strict(tmp_path, monkeypatch):
     with poison.Guards():
         yield
     instance.raise_messages()
+
+
+@pytest.fixture(autouse=True)
+def _images_are_marked(monkeypatch):
+    """`make test` runs unmarked tests with AVX-512, where an image would crash the driver."""
+    from vkkit.runtime.vulkan.pipeline import Pipeline
+
+    def build(self, original=Pipeline.build):
+        if self.device.software and any(one.kind not in ("buffer", "uniform") for one in self.bindings):
+            pytest.fail(f"{self.name} uses an image, so this test needs @pytest.mark.images.")
+        return original(self)
+
+    if os.environ.get("GALLIUM_OVERRIDE_CPU_CAPS") == "":
+        monkeypatch.setattr(Pipeline, "build", build)
 
 
 @pytest.fixture
@@ -48,3 +63,9 @@ def samples():
     if not os.environ.get("VKKIT_SAMPLES"):
         pytest.skip("VKKIT_SAMPLES is not set")
     return Path(os.environ["VKKIT_SAMPLES"])
+
+
+def pytest_itemcollected(item):
+    """These cases of parametrised tests use images too."""
+    if re.search(r"block4x4|\[(09_matmul|matmul.md|other-shaders.md)\]", item.name):
+        item.add_marker(pytest.mark.images)

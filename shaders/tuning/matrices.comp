@@ -1,4 +1,4 @@
-// The roofline's ceiling for cooperative matrices: CHAINS products of float16 a step, each into a float32 sum of its own.
+// The roofline's ceiling for cooperative matrices: CHAINS products of float16 a step, each into its own float32 sum.
 // In: nothing but the operands' values, which the compiler must not know. Out: one sum a thread.
 // Assumes that the device offers the shape FRAGMENT_M x FRAGMENT_N x FRAGMENT_K.
 #pragma use_vulkan_memory_model

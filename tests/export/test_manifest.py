@@ -125,6 +125,7 @@ def test_an_indirect_grid_asks_for_as_many_groups_as_its_array_can_need(folder):
     assert exported(pipeline, folder)["requires"]["limits"]["maxComputeWorkGroupCount"] == [157, 1, 1]
 
 
+@pytest.mark.images
 def test_every_field_is_documented(folder):
     page = (Path(__file__).parents[2] / "docs/export.md").read_text("utf-8")
     splats = vkkit.Splats(np.ones((1, 3)), np.ones((1, 3)), np.ones((1, 4)), np.ones(1), np.ones((1, 1, 3)))

@@ -230,6 +230,7 @@ def test_without_names_no_output_is_missed(rng, folder, replay, device):
     assert all(one.numpy().tobytes() in outputs for one in (*raster[:3], counts))
 
 
+@pytest.mark.images
 def test_images_and_their_samplers(rng, folder, replay):
     source = """#version 450
         layout(binding = 0) uniform sampler2D picture;
@@ -259,6 +260,7 @@ def test_images_and_their_samplers(rng, folder, replay):
 
 
 @pytest.mark.parametrize("variant", vkkit.matmul.variants)
+@pytest.mark.images
 def test_matmul_with_its_images_and_cooperative_matrices(rng, folder, replay, device, variant):
     dtype = np.float16 if variant == "coopmat" else np.float32
     if variant == "coopmat" and not cooperative.fragments(device):

@@ -102,10 +102,13 @@ def survey(device, dtypes, sizes=SIZES, variants=False, fragments=()):
     return list(builds.values())
 
 
-def other_builds(device):
+def other_builds(device, fragments=False):
     """The shaders that are no stage's, or are not for compute."""
     macros = {"SUBGROUP_SIZE": str(device.subgroup_size), "BITS": "64", "METAL": "1" if device.metal else None}
+    macros |= {f"FRAGMENT_{side}": "16" for side in "MNK"}
     for path in SHADERS.rglob("*.*"):
+        if path.stem == "matrices" and not fragments:
+            continue
         kind = {".comp": "compute", ".vert": "vertex", ".frag": "fragment"}.get(path.suffix)
         if kind and (kind != "compute" or path.relative_to(SHADERS).parts[0] in ("runtime", "tuning", "views")):
             code = compile_glsl(Source(path, path.name, path.parent), macros if kind == "compute" else {}, kind)

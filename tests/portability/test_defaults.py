@@ -85,10 +85,11 @@ def test_every_variant_fits(profile, lanes):
     assert len(survey(imagined(profile, lanes), ["uint8", "float32", "int64"], variants=True)) > 100
 
 
+@pytest.mark.images
 def test_every_stage_and_shader_has_a_case():
     amd, apple = imagined("amd-rdna3", 32), imagined("apple-m1", 32)
     builds = survey(amd, ["uint32"], variants=True, fragments=(Fragment(16, 16, 16),))
-    built = {build.name for build in [*builds, *survey(apple, ["uint32"]), *other_builds(apple)]}
+    built = {build.name for build in [*builds, *survey(apple, ["uint32"]), *other_builds(apple, fragments=True)]}
     shipped = {f"{path.parent.name}/{path.stem}" for path in SHADERS.rglob("*.*") if path.suffix != ".glsl"}
     assert built == shipped
 

@@ -8,6 +8,8 @@ import vkkit
 from vkkit.runtime.vulkan.formats import FORMATS
 from vkkit.tuning import identity
 
+pytestmark = pytest.mark.images
+
 TWICE = """layout(local_size_x_id = 0, local_size_y_id = 1) in;
 layout(constant_id = 2) const int rows = 1000;
 layout(binding = 0, r32f) readonly uniform image2D src;

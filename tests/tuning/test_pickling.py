@@ -53,6 +53,7 @@ def test_a_kernel_takes_its_files_along(tmp_path):
         assert vkkit.check(stage, X)
 
 
+@pytest.mark.images
 def test_arrays_keep_their_lengths_and_what_they_share_and_images_their_texels(rng):
     x, texels = vkkit.array(X), rng.random((3, 5, 4), np.float32)
     weights = vkkit.matmul.pack(texels[0])

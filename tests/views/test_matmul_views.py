@@ -4,6 +4,8 @@ import pytest
 import vkkit
 from vkkit.views.style import png
 
+pytestmark = pytest.mark.images
+
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float16])
 def test_four_neighbouring_texels_hold_a_block(dtype):

@@ -79,6 +79,7 @@ def test_integers_are_written_in_full(values):
     assert [text.get_text() for text in trace.explore().figure.axes[1].texts] == list(map(str, values))
 
 
+@pytest.mark.images
 def test_a_step_that_writes_an_image_shows_its_texels(rng):
     matrix = rng.random((24, 8), np.float32)
     with vkkit.trace(buffers=True) as trace:

@@ -236,11 +236,13 @@ def test_bad_operands(a, b, error, message):
         (BLOCKS | {"local_x": 1024, "local_y": 1024}, "f4", "threads in a workgroup"),
     ],
 )
+@pytest.mark.images
 def test_unsupported_configs(config, dtype, message):
     with pytest.raises(vkkit.UnsupportedError, match=message):
         vkkit.matmul(np.ones(3, dtype), np.ones(3, dtype), config=config)
 
 
+@pytest.mark.images
 def test_it_tunes_with_packed_weights(rng):
     a, weights = whole(rng, (9, 9), np.float32), vkkit.matmul.pack(whole(rng, (9, 9), np.float32))
     sweep = vkkit.tune(vkkit.matmul, a, weights, space={"local_x": [4, 4096], "local_y": [2]})
@@ -248,6 +250,7 @@ def test_it_tunes_with_packed_weights(rng):
 
 
 @pytest.mark.subgroups
+@pytest.mark.images
 def test_block4x4_is_right_or_refused_at_every_subgroup_size(rng, device):
     a, config = whole(rng, (300, 200), np.float32), {"variant": "block4x4"}
     if has_no_images(device):

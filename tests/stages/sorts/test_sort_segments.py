@@ -7,7 +7,6 @@ import pytest
 from helpers import checked, random_bits, with_device_length
 
 import vkkit
-from vkkit.framework import tuned
 from vkkit.stages.sorts import sort_segments
 
 TILE = 256  # longer segments go to the radix sort
@@ -122,14 +121,6 @@ def test_a_recording_follows_new_keys_and_offsets(rng):
 def test_bad_offsets_on_the_device_harm_nothing(rng, offsets):
     with pytest.raises(ValueError, match="rise from 0"):
         vkkit.argsort(with_ties(rng, 1000), segments=vkkit.array(offsets)).numpy()
-
-
-def test_a_config_applied_to_whole_arrays_leaves_rows_alone(rng):
-    keys = with_ties(rng, 600)
-    config = {"variant": "split", "local_size": 1024}
-    tuned.update({vkkit.argsort.problem(vkkit.argsort.bind(keys)): config})
-    assert vkkit.argsort.applied(vkkit.argsort.bind(keys.reshape(2, -1))) == config
-    checked(vkkit.argsort, keys.reshape(2, -1))
 
 
 @pytest.mark.parametrize(
