@@ -64,6 +64,7 @@ def self_check(**environment):
     return subprocess.run(command, env=os.environ | environment, capture_output=True, text=True, timeout=300)
 
 
+@pytest.mark.images
 def test_the_self_check_covers_every_stage():
     done = self_check()
     assert done.returncode == 0, done.stdout + done.stderr

@@ -2,6 +2,7 @@ import copy
 import pickle
 
 import numpy as np
+import pytest
 from helpers import with_device_length
 from tuning.toys import DOUBLE, X, doubler
 
