@@ -6,6 +6,8 @@ NBVAL := $(PYTEST) -q --nbval-lax --nbval-current-env
 QUICKLY := GALLIVM_PERF=nopt $(PYTEST) -q
 # LLVM is twice as quick with AVX-512. vkkit hides that from lavapipe, which crashes with it on reading an image.
 NO_IMAGES := GALLIUM_OVERRIDE_CPU_CAPS=
+# The tests start Python about a hundred times, so it must be allowed to keep its bytecode.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: env lab test lint test-python test-subgroups test-notebooks test-browser test-compilers pictures benchmark
 
@@ -18,7 +20,7 @@ env: .conda/.installed
 	touch $@
 
 .conda/.installed: .conda/.created pyproject.toml
-	"$(BIN)/python" -m pip install --quiet --editable ".[formats,lab,test]"
+	"$(BIN)/python" -m pip install --quiet --no-compile --editable ".[formats,lab,test]"
 	touch $@
 
 lab: env
@@ -47,7 +49,7 @@ test-notebooks: env
 	$(NBVAL) notebooks/09_matmul.ipynb
 
 test-browser: env
-	$(NO_IMAGES) $(QUICKLY) -m browser
+	$(NO_IMAGES) $(QUICKLY) -n 2 --dist worksteal -m browser
 
 # Needs Debian's spirv-cross and mesa-vulkan-drivers, but no GPU.
 test-compilers: env

@@ -1,5 +1,6 @@
 """Every test runs under the validation layer, with poisoned outputs that have guard words around them."""
 
+import gc
 import os
 import re
 from pathlib import Path
@@ -69,3 +70,7 @@ def pytest_itemcollected(item):
     """These cases of parametrised tests use images too."""
     if re.search(r"block4x4|\[(09_matmul|matmul.md|other-shaders.md)\]", item.name):
         item.add_marker(pytest.mark.images)
+
+
+def pytest_collection_finish():
+    gc.freeze()  # or each collection of garbage would walk every test and all that they import
