@@ -176,8 +176,20 @@ def test_a_plain_constant_is_not_a_macro():
 
 def test_an_extension_that_the_device_lacks(device, monkeypatch):
     monkeypatch.setattr(device, "features", device.features - {"VK_NV_shader_sm_builtins"})
-    with pytest.raises(vkkit.UnsupportedError, match="SPV_NV_shader_sm_builtins"):
+    with pytest.raises(vkkit.UnsupportedError, match=r"SPV_NV_shader_sm_builtins.* lacks"):
         one_thread("#extension GL_NV_shader_sm_builtins : require", "result[0] = gl_SMIDNV;")
+
+
+def test_an_extension_that_vkkit_leaves_off_is_not_blamed_on_the_device():
+    with pytest.raises(vkkit.UnsupportedError, match="SPV_ARM_core_builtins, which vkkit does not enable"):
+        one_thread("#extension GL_ARM_shader_core_builtins : require", "result[0] = gl_CoreIDARM;")
+
+
+def test_a_shaders_own_subgroup_size_is_a_default(device):
+    kernel, result = one_thread("#define SUBGROUP_SIZE 3", "result[0] = SUBGROUP_SIZE;"), vkkit.empty(1)
+    for config, expected in (None, device.subgroup_size), ({"SUBGROUP_SIZE": 3}, 3):
+        kernel(result=result, groups=1, config=config)
+        assert result.item() == expected
 
 
 def test_vec3_padding_is_caught():

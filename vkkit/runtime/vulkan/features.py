@@ -18,7 +18,7 @@ REQUIRED = (
 )
 
 _CORE = ["VkPhysicalDeviceFeatures2", *(f"VkPhysicalDeviceVulkan1{minor}Features" for minor in (1, 2, 3))]
-_EXTENSIONS = {
+EXTENSIONS = {
     "VK_EXT_pipeline_robustness": "VkPhysicalDevicePipelineRobustnessFeaturesEXT",
     "VK_EXT_robustness2": "VkPhysicalDeviceRobustness2FeaturesEXT",
     "VK_EXT_shader_atomic_float": "VkPhysicalDeviceShaderAtomicFloatFeaturesEXT",
@@ -86,9 +86,9 @@ class Features:
 
     def __init__(self, physical: Handle, hidden: Callable[[str], bool]) -> None:
         offered = vk.listed(lib.vkEnumerateDeviceExtensionProperties, "VkExtensionProperties", physical, NULL)
-        known = {vk.text(entry.extensionName) for entry in offered} & _EXTENSIONS.keys()
+        known = {vk.text(entry.extensionName) for entry in offered} & EXTENSIONS.keys()
         self.extensions = sorted(name for name in known if not hidden(name))
-        structs = _CORE + [struct for name in self.extensions if (struct := _EXTENSIONS[name])]
+        structs = _CORE + [struct for name in self.extensions if (struct := EXTENSIONS[name])]
 
         # Every feature struct is a header and a row of 32-bit flags, so plain words serve for all of them.
         self._structs = []

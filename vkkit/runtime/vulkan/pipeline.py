@@ -17,6 +17,7 @@ from vkkit.runtime.compile.spirv import Module
 from vkkit.runtime.vulkan import instance, subgroups, vk
 from vkkit.runtime.vulkan.descriptors import Layout, descriptor_counts
 from vkkit.runtime.vulkan.device import Device
+from vkkit.runtime.vulkan.features import EXTENSIONS
 from vkkit.runtime.vulkan.vk import NULL, Handle, ffi, lib
 
 _COMPUTE = lib.VK_SHADER_STAGE_COMPUTE_BIT
@@ -97,8 +98,9 @@ class Pipeline:
         for feature in sorted(needs.features(module)):
             device.require(feature, self.name)
         for extension, vulkan_name in needs.extensions(module).items():  # a driver may crash on one that it lacks
-            if vulkan_name not in device.features:
-                raise UnsupportedError(f"{self.name} uses {extension}, which is not available on {device.name}.")
+            if vulkan_name not in EXTENSIONS:
+                raise UnsupportedError(f"{self.name} uses {extension}, which vkkit does not enable on any device.")
+            device.require(vulkan_name, f"{self.name} uses {extension}, and so")
         for wanted in needs.float_controls(module):
             if not device.limits[wanted]:
                 raise UnsupportedError(f"{self.name} needs {wanted}, which {device.name} lacks.")
