@@ -183,6 +183,34 @@ def test_textures_and_samplers_apart(register):
             kernel(a=sharp, b=smooth, dst=dst, groups=1)
 
 
+@pytest.mark.parametrize("read", ["textureLod(usampler2D(labels, how), vec2(0.75), 0)", "middle(labels, how)"])
+def test_a_linear_sampler_is_refused_only_where_it_would_filter_integers(read):
+    kernel = vkkit.kernel(f"""layout(binding = 0) uniform utexture2D labels;
+        layout(binding = 1) uniform texture2D picture;
+        layout(binding = 2) uniform sampler how;
+        layout(binding = 3) uniform sampler other;
+        layout(binding = 4) writeonly buffer Out {{ float got; }};
+        uvec4 middle(utexture2D image, sampler with) {{ return textureLod(usampler2D(image, with), vec2(0.75), 0); }}
+        void main() {{
+            got = {read}.r + textureLod(sampler2D(picture, other), vec2(0.5), 0).r;
+        }}""")
+    labels, picture = vkkit.image(np.uint32([[10, 200]])), vkkit.image(np.float16([[0, 8]]), filter="linear")
+    given = {"labels": labels, "picture": picture, "other": picture, "got": vkkit.empty(1), "groups": 1}
+    kernel(how=labels, **given)
+    assert given["got"].item() == 204
+    with pytest.raises(ValueError, match=r"'how' filters 'labels'.*no linear filter"):
+        kernel(how=picture, **given)
+
+
+def test_a_fetch_is_not_filtered():
+    kernel = vkkit.kernel("""layout(binding = 0) uniform utexture2D labels;
+        layout(binding = 1) uniform sampler how;
+        layout(binding = 2) writeonly buffer Out { uint got; };
+        void main() { got = texelFetch(usampler2D(labels, how), ivec2(0), 0).r; }""")
+    # It is not run, since the validation layer takes this for sampling.
+    assert [one.samplers for one in kernel.pipeline().bindings] == [[], [], []]
+
+
 def test_a_recording_follows_writes_and_restarts_what_it_made(twice):
     src, rows = vkkit.image(GRID), vkkit.array(GRID)
     with vkkit.record() as recording:

@@ -162,6 +162,8 @@ class Signature:
         self._naming = Naming(kernel, bindings, unused, push)
         self.names = self._naming.names
         self._bindings = [(one.name, one.type, _checker(kernel, one, device)) for one in bindings]
+        names = {(one.set, one.binding): one.name for one in bindings}
+        self._filtered = [(one.name, names[place]) for one in bindings for place in one.samplers if place in names]
         self._references, self._values = [], []
         for name, (offset, member) in self._naming.push.members.items():
             if member.pointee and not member.shape:
@@ -185,6 +187,8 @@ class Signature:
                 reads[name] = value
             if not type_.readonly:
                 writes[name] = value
+        for texture, sampler in self._filtered:
+            given[texture].require_filter(given[sampler].sampling, f"{self._kernel}: '{sampler}' filters '{texture}'. ")
         for name, offset, type_, buffer in self._references:
             if (value := given[name]) is None:
                 struct.pack_into("=Q", data, offset, self._none)

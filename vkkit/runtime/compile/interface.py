@@ -77,6 +77,7 @@ class Binding:
     aliases: list[str] = field(default_factory=list)  # the other variables' names
     nicknames: list[str] = field(default_factory=list)  # of their blocks and only members, which need not be unique
     views: list[Type] = field(default_factory=list)  # the other variables' types
+    samplers: list[tuple[int, int]] = field(default_factory=list)  # the set and binding of each that filters it
 
     @property
     def place(self) -> str:
@@ -101,5 +102,6 @@ def merged(declared: list[Binding]) -> Binding:
     first.type.writeonly = all(one.type.writeonly for one in used)
     first.aliases = [one.name for one in others if one.name != first.name]
     first.nicknames += [name for one in others for name in one.nicknames]
+    first.samplers = [place for one in used for place in one.samplers]
     first.views = [one.type for one in others if one.kind == first.kind]
     return first

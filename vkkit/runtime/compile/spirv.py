@@ -15,6 +15,7 @@ import numpy as np
 from vkkit.errors import UnsupportedError
 from vkkit.runtime.compile.folding import folded, wrapped
 from vkkit.runtime.compile.interface import Binding, CooperativeMatrix, ImageType, Type, merged
+from vkkit.runtime.compile.sampling import filtered_pairs
 from vkkit.runtime.compile.source import Source
 from vkkit.runtime.compile.words import LOCAL_SIZE, LOCAL_SIZE_ID, Instruction, Mark, Op, Space, instructions, string
 
@@ -191,7 +192,7 @@ class Module:
 
     def _binding(self, id_: int, block: int, storage: int, values: Mapping[int, Any]) -> Binding:
         marks, name, (opcode, operands) = self._marks[id_], self.names.get(id_), self._definitions.get(block, (0, ()))
-        one = Binding("", marks.get(Mark.DescriptorSet, 0), marks.get(Mark.Binding, 0), "", Type(), id_ in self._used)
+        one = Binding("", *self._place(id_), "", Type(), id_ in self._used)
         what = "an array of descriptors" if opcode in (Op.TypeArray, Op.TypeRuntimeArray) else "of another kind"
         if opcode == Op.TypeStruct:
             one.kind = (
@@ -215,12 +216,20 @@ class Module:
             else:
                 one.kind = "sampler" if opcode == Op.TypeSampledImage else "image" if sampled == 2 else "texture"
                 one.image = ImageType(dim + 1, self.scalar(numbers).kind, format_)
+                one.samplers = [self._place(sampler) for texture, sampler in self._filtered if texture == id_]
         one.name = name or next(iter(one.nicknames), one.place)
         if one.used and not one.kind:
             raise UnsupportedError(f"'{one.name}' is {what}. Only buffers, 2-D and 3-D images and samplers are bound.")
         one.type.readonly |= one.kind not in ("buffer", "image") or Mark.NonWritable in marks
         one.type.writeonly |= Mark.NonReadable in marks
         return one
+
+    def _place(self, id_: int) -> tuple[int, int]:
+        return self._marks[id_].get(Mark.DescriptorSet, 0), self._marks[id_].get(Mark.Binding, 0)
+
+    @functools.cached_property
+    def _filtered(self) -> set[tuple[int, int]]:
+        return filtered_pairs(self.body())
 
     def _pointee(self, pointer: int) -> int:
         return self._definitions[pointer][1][1]

@@ -69,6 +69,7 @@ class Op(IntEnum):
     CompositeConstruct = 80
     CompositeExtract = 81
     CopyObject = 83
+    SampledImage = 86
     ImageWrite = 99
     UConvert = 113
     SConvert = 114

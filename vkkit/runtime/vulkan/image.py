@@ -88,12 +88,20 @@ class Image:
         offered = _features(self.device, self.vk_format)
         if not offered & lib.VK_FORMAT_FEATURE_SAMPLED_IMAGE_BIT:
             raise UnsupportedError(f"{self.device.name} has no images of the format {self.format}.")
-        if self.sampling.filter == "linear" and self.texel.numbers != "f":
-            raise ValueError(f"An image of integers, such as {self.format}, has no linear filter.")
-        if self.sampling.filter == "linear" and not offered & lib.VK_FORMAT_FEATURE_SAMPLED_IMAGE_FILTER_LINEAR_BIT:
-            raise UnsupportedError(f"{self.device.name} has no linear filter for {self.format}. Try 16-bit floats.")
+        self.require_filter(self.sampling)
         usage = ("SAMPLED", "TRANSFER_SRC", "TRANSFER_DST")
         return (*usage, "STORAGE") if offered & lib.VK_FORMAT_FEATURE_STORAGE_IMAGE_BIT else usage
+
+    def require_filter(self, sampling: Sampling, context: str = "") -> None:
+        """What a filter gives on a format that lacks it is undefined."""
+        if sampling.filter != "linear":
+            return
+        if self.texel.numbers != "f":
+            raise ValueError(f"{context}An image of integers, such as {self.format}, has no linear filter.")
+        if not _features(self.device, self.vk_format) & lib.VK_FORMAT_FEATURE_SAMPLED_IMAGE_FILTER_LINEAR_BIT:
+            raise UnsupportedError(
+                f"{context}{self.device.name} has no linear filter for {self.format}. Try 16-bit floats."
+            )
 
     def _make_general(self) -> None:
         barrier = vk.new(
