@@ -6,7 +6,7 @@ NBVAL := $(PYTEST) -q --nbval-lax --nbval-current-env
 QUICKLY := GALLIVM_PERF=nopt $(PYTEST) -q
 # LLVM is twice as quick with AVX-512. vkkit hides that from lavapipe, which crashes with it on reading an image.
 NO_IMAGES := GALLIUM_OVERRIDE_CPU_CAPS=
-# The tests start Python about a hundred times, so it must be allowed to keep its bytecode.
+# The tests start Python many times, so it must be allowed to keep its bytecode.
 unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: env lab test lint test-python test-subgroups test-notebooks test-browser test-compilers pictures benchmark

@@ -184,12 +184,12 @@ class _Rewriter:
 
     def _slot(self, path: Path) -> int | None:
         """None if only the address can tell."""
-        marks, bindings = self.editor.marks[path.root], self._pipeline.bindings
+        bindings = self._pipeline.bindings
         if path.space == Space.Workgroup:
             return 0
         if path.space != Space.PhysicalStorageBuffer:
             places = [(one.set, one.binding) for one in bindings]
-            return places.index((marks.get(Mark.DescriptorSet, 0), marks.get(Mark.Binding, 0)))
+            return places.index(self.editor.module.place(path.root))
         offset = self._pointers.push_offset(self._pointers.base(path.root))
         return len(bindings) + self._addresses.index(offset) if offset in self._addresses else None
 

@@ -192,7 +192,7 @@ class Module:
 
     def _binding(self, id_: int, block: int, storage: int, values: Mapping[int, Any]) -> Binding:
         marks, name, (opcode, operands) = self._marks[id_], self.names.get(id_), self._definitions.get(block, (0, ()))
-        one = Binding("", *self._place(id_), "", Type(), id_ in self._used)
+        one = Binding("", *self.place(id_), "", Type(), id_ in self._used)
         what = "an array of descriptors" if opcode in (Op.TypeArray, Op.TypeRuntimeArray) else "of another kind"
         if opcode == Op.TypeStruct:
             one.kind = (
@@ -216,7 +216,8 @@ class Module:
             else:
                 one.kind = "sampler" if opcode == Op.TypeSampledImage else "image" if sampled == 2 else "texture"
                 one.image = ImageType(dim + 1, self.scalar(numbers).kind, format_)
-                one.samplers = [self._place(sampler) for texture, sampler in self._filtered if texture == id_]
+        if one.kind == "texture":
+            one.samplers = [self.place(sampler) for texture, sampler in self._filtered if texture == id_]
         one.name = name or next(iter(one.nicknames), one.place)
         if one.used and not one.kind:
             raise UnsupportedError(f"'{one.name}' is {what}. Only buffers, 2-D and 3-D images and samplers are bound.")
@@ -224,7 +225,8 @@ class Module:
         one.type.writeonly |= Mark.NonReadable in marks
         return one
 
-    def _place(self, id_: int) -> tuple[int, int]:
+    def place(self, id_: int) -> tuple[int, int]:
+        """A variable's set and binding."""
         return self._marks[id_].get(Mark.DescriptorSet, 0), self._marks[id_].get(Mark.Binding, 0)
 
     @functools.cached_property
