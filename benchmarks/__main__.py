@@ -3,6 +3,7 @@ import datetime
 import importlib
 import json
 import sys
+import time
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +11,7 @@ import vkkit
 from benchmarks.harness import Bench
 
 GROUPS = [
-    *("plain", "primitives", "hard_inputs", "expressions", "axes", "grouping", "segments"),
+    *("plain", "primitives", "hard_inputs", "expressions", "axes", "grouping", "segments", "hard_arrays"),
     *("matmul", "class_stats", "raster", "raster_gradients", "splats", "splat_gradients"),
     *("overheads", "tuner", "growth"),
 ]
@@ -50,10 +51,11 @@ def main() -> int:
     if bench.device.software:
         print("This is a software device: these times say nothing about a GPU.")
     for group in options.groups or GROUPS:
-        bench.group = group
+        bench.group, start = group, time.perf_counter()
         with bench.attempt(group):
             importlib.import_module(f"benchmarks.{group}").run(bench)
         bench.device.trim()
+        print(f"The group {group} took {time.perf_counter() - start:.0f} s.", flush=True)
         header = {"device": bench.device.name, "driver": bench.device.driver, "software": bench.device.software}
         header |= {"vkkit": vkkit.__version__, "date": str(datetime.date.today()), "failed": bench.failed}
         results = {**header, "rows": bench.rows, "costs": bench.costs, "growth": bench.growth}

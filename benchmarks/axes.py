@@ -1,12 +1,11 @@
 """Sums, scans, sorts and the top k along an axis of a float32 matrix, beside PyTorch."""
 
 import functools
-from typing import Any
 
 import numpy as np
 
 import vkkit
-from benchmarks.beside_torch import reals, row
+from benchmarks.beside_torch import reals, row, whatever_the_ties
 from benchmarks.harness import Bench
 from benchmarks.primitives import size
 
@@ -62,12 +61,6 @@ def _numpy_top(x: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
     return np.take_along_axis(x, indices, -1), indices
 
 
-def _whatever_the_ties(answer: Any, x: np.ndarray) -> tuple[np.ndarray, ...]:
-    """PyTorch breaks ties in any order. So: the values, those that the indices name, and whether an index repeats."""
-    values, indices = answer
-    return values, np.take_along_axis(x, indices, -1), np.any(np.diff(np.sort(indices)) == 0)
-
-
 def _top(bench: Bench, n: int, width: int, label: str, required: float, k: int = 16) -> None:
     row(
         bench,
@@ -77,7 +70,7 @@ def _top(bench: Bench, n: int, width: int, label: str, required: float, k: int =
         lambda x: vkkit.top_k(x, k),
         lambda torch, x: torch.topk(x, k),
         lambda x: _numpy_top(x, k),
-        settled=_whatever_the_ties,
+        settled=whatever_the_ties,
     )
 
 

@@ -9,7 +9,7 @@ import numpy as np
 
 import vkkit
 from benchmarks.harness import Bench, wall_time
-from vkkit.kit import compare, to_host
+from vkkit.kit import compare, flatten, to_host
 
 
 @functools.lru_cache(3)
@@ -18,29 +18,36 @@ def reals(n: int, seed: int = 0) -> np.ndarray:
     return np.random.default_rng(seed).random(n, np.float32)
 
 
-def _peer(
-    bench: Bench, inputs: list[np.ndarray], in_torch: Callable[..., Any], in_numpy: Callable[..., Any]
-) -> tuple[str, float, Any]:
-    """Its name, its seconds and its answer. Without CUDA, PyTorch runs on the CPU if it is there, and else NumPy."""
-    if not (bench.cuda or importlib.util.find_spec("torch")):
-        return "NumPy", wall_time(lambda: in_numpy(*inputs), 1), in_numpy(*inputs)
+def whatever_the_ties(answer: Any, x: Any) -> tuple[Any, ...]:
+    """torch.topk breaks ties in any order. So: the values, those that the indices name, and whether one repeats."""
+    values, indices = answer[0], answer[1].long()
+    return values, x.gather(-1, indices), (indices.sort().values.diff() == 0).any()
+
+
+def _tensor(bench: Bench, x: vkkit.Array) -> Any:
     import torch
 
-    tensors = [torch.from_numpy(data).to("cuda" if bench.cuda else "cpu") for data in inputs]
-    call = functools.partial(in_torch, torch, *tensors)
-    answer = call()
-    answer = tuple(one.cpu().numpy() for one in answer) if isinstance(answer, tuple) else answer.cpu().numpy()
-    return ("PyTorch", bench.torch(call), answer) if bench.cuda else ("CPU PyTorch", wall_time(call), answer)
+    x = x.with_count(None)[: len(x)] if x.device_count is not None else x
+    x = x.view(np.int32) if x.dtype == np.uint32 else x  # which PyTorch can do little with
+    return torch.from_dlpack(x) if bench.cuda else torch.from_numpy(x.numpy())
+
+
+def _require_same(got: Any, expected: Any, rtol: float) -> None:
+    """Every element is compared where it lies. Only a wrong answer goes to the host, for its message."""
+    for ours, theirs in zip(got, expected, strict=True):
+        ours = ours.to(theirs.dtype)
+        if ours.shape != theirs.shape or not (ours.allclose(theirs, rtol, atol=0) if rtol else ours.equal(theirs)):
+            compare(ours.cpu().numpy(), theirs.cpu().numpy(), rtol, atol=0)
 
 
 def row(
     bench: Bench,
     name: str,
     required: float,
-    inputs: Callable[[], list[np.ndarray]],
+    inputs: Callable[[], list[Any]],
     ours: Callable[..., Any],
     in_torch: Callable[..., Any],
-    in_numpy: Callable[..., Any],
+    in_numpy: Callable[..., Any] | None = None,
     *,
     rtol: float = 0,
     settled: Callable[..., Any] = lambda answer, *inputs: answer,
@@ -48,7 +55,8 @@ def row(
 ) -> None:
     """`inputs` is called only if the row is wanted. `in_torch` gets the module `torch` before its tensors.
 
-    `settled` turns either side's answer into what is compared, where more than one answer is right.
+    Without CUDA, PyTorch runs on the CPU if it is there, and otherwise the peer is `in_numpy`.
+    `settled` turns either side's tensors into what is compared, where PyTorch may give one of several right answers.
     """
     if not bench.wants(name):
         return
@@ -56,6 +64,17 @@ def row(
         data = inputs()
         arrays = [vkkit.array(one) for one in data]
         result, timing = bench.ours(lambda: ours(*arrays), rtol=max(rtol, 1e-6))
-        peer, seconds, expected = _peer(bench, data, in_torch, in_numpy)
-        compare(settled(to_host(result), *data), settled(expected, *data), rtol, atol=0)
-        bench.add(name, timing, peer, seconds, required if bench.cuda else None, by_wall=by_wall)
+        if not (bench.cuda or importlib.util.find_spec("torch")):
+            compare(to_host(result), in_numpy(*data), rtol, atol=0)
+            bench.add(name, timing, "NumPy", wall_time(lambda: in_numpy(*data), 1), by_wall=by_wall)
+            return
+        import torch
+
+        tensors = [torch.as_tensor(one, device="cuda" if bench.cuda else "cpu") for one in data]
+        call = functools.partial(in_torch, torch, *tensors)
+        expected = call()
+        peer = ("PyTorch", bench.torch(call), required) if bench.cuda else ("CPU PyTorch", wall_time(call))
+        got = [_tensor(bench, one) for one in flatten(result)[0]]
+        expected = expected if isinstance(expected, tuple) else [expected]
+        _require_same(settled(got, *tensors), settled(expected, *tensors), rtol)
+        bench.add(name, timing, *peer, by_wall=by_wall)

@@ -1,5 +1,6 @@
 """How time and memory grow from the usual input to one at least ten times as large."""
 
+import functools
 import gc
 import importlib.util
 import time
@@ -14,6 +15,7 @@ from benchmarks.harness import WARM_SECONDS, Bench, wall_time
 from benchmarks.primitives import size
 from benchmarks.scenes import plant_field
 from vkkit.framework.trees import leaves
+from vkkit.kit import compare
 
 SHUFFLE = """#version 460
 #include "lib/core.glsl"
@@ -77,6 +79,46 @@ def _primitives(bench: Bench, n: int) -> None:
     assert (result.numpy() == n // 256).all()
 
 
+def _lines(bench: Bench, n: int) -> None:
+    """Each line or segment stands alone, so the last ones are checked."""
+    keys, tail = _shuffled(n), 32
+    x, turn = keys.reshape(-1, 1024), np.arange(1024, dtype=np.uint32)[::-1] * 5 % 1024
+    last, order = x[-tail:].numpy(), vkkit.array(turn)
+    works = {
+        "elementwise": (lambda: x * order, last * turn),
+        "take, columns": (lambda: vkkit.take(x, order, 1), last[:, turn]),
+        "reduce, rows": (lambda: vkkit.reduce(x, axis=1), last.sum(1, np.uint32)),
+        "scan, rows": (lambda: vkkit.scan(x, axis=1), last.cumsum(1, np.uint32)),
+        "sort, rows": (lambda: vkkit.sort(x), np.sort(last)),
+    }
+    for name, (call, expected) in works.items():
+        compare(_measure(bench, name, n, x, call)[-tail:], expected)
+    compare(_measure(bench, "transpose", n, x, lambda: x.T)[:, -tail:], last.T)
+
+    ends = np.random.default_rng(0).exponential(1024, n // 512).cumsum()
+    offsets = np.r_[0, ends[ends < n], n].astype(np.uint32)
+    cuts, first = vkkit.array(offsets), int(offsets[-tail])
+    for stage in vkkit.reduce, vkkit.scan, vkkit.sort:
+        expected = stage.reference(keys[first:].numpy(), segments=offsets[-tail:] - first)
+        call = functools.partial(stage, keys, segments=cuts)
+        compare(_measure(bench, f"{stage.name}, segments", n, keys, call)[-len(expected) :], expected)
+
+
+def _grouping(bench: Bench, n: int) -> None:
+    keys, rows = _shuffled(n), 1024 if bench.small else 2**20
+    values, counts = _measure(bench, "unique", n, keys, lambda: vkkit.unique(keys))
+    assert (len(values), int(vkkit.reduce(counts, "max"))) == (n, 1)
+    _check_sorted(values.with_count(None))
+    del values, counts
+    values, indices = _measure(bench, "top_k", n, keys, lambda: vkkit.top_k(keys, 1000))
+    compare((values, keys[indices]), 2 * [n - 1 - np.arange(1000)])
+    labels, edges = keys // (n // rows), vkkit.array(np.arange(1, rows + 1, dtype=np.uint32) * (n // rows))
+    places = _measure(bench, "searchsorted", n, keys, lambda: vkkit.searchsorted(edges, keys, "right"))
+    assert (places == labels).all()
+    most = _measure(bench, "scatter", n, (keys, labels), lambda: vkkit.scatter(keys, labels, rows, "max"))
+    compare(most, edges.numpy() - 1)
+
+
 def _table(n: int) -> tuple[vkkit.Array, ...]:
     """1,024 classes. A quarter of each one's rows rise by 3, and the rest by a quarter."""
     classes, source, target = vkkit.empty(n, np.int32), vkkit.empty(n), vkkit.empty(n)
@@ -119,7 +161,11 @@ def _scene(bench: Bench, side: int) -> None:
 def run(bench: Bench) -> None:
     lengths = [size(bench, power)[0] for power in (26, 30)]
     sides = [1, 3] if bench.small else [7, 23]
-    for part, sizes in (_primitives, lengths), (_class_stats, lengths), (_rasterize, [1, 10]), (_scene, sides):
+    parts = dict.fromkeys([_primitives, _lines, _grouping, _class_stats], lengths) | {
+        _rasterize: [1, 10],
+        _scene: sides,
+    }
+    for part, sizes in parts.items():
         for one in sizes if bench.wants(part.__name__[1:]) else []:
             part(bench, one)
         bench.device.trim()

@@ -19,10 +19,10 @@ def run(bench: Bench) -> None:
         "low entropy": np.bitwise_and.reduce(words.reshape(4, n)),  # a bit is set one time in sixteen
     }
     for kind, data in kinds.items():
-        sort_row(bench, f"{kind}, {label}", data, NO_CLIFF)
-    pairs_row(bench, f"low entropy, {label}", kinds["low entropy"], NO_CLIFF)
+        sort_row(bench, f"{kind}, {label}", data, 1 if kind == "all equal" else NO_CLIFF)
+    pairs_row(bench, f"low entropy, {label}", kinds["low entropy"], 1)
     sort_row(bench, f"normal, {label}", np.random.default_rng(0).standard_normal(n, np.float32), NO_CLIFF)
-    sort_row(bench, label, words[: 2 * n].view(np.uint64), NO_CLIFF)
+    sort_row(bench, label, words[: 2 * n].view(np.uint64), 1.4)
     for odd in (1_001, 10_007) if bench.small else (1_001, 100_003, 3_000_017, 50_000_017):
         sort_row(bench, f"{odd:,}", random_words(bench, odd), NO_CLIFF)
         scan_row(bench, f"{odd:,}", random_words(bench, odd), NO_CLIFF)

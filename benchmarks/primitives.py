@@ -119,7 +119,7 @@ def _depth_sort_rows(bench: Bench) -> None:
             outputs = [np.empty(len(points), np.uint32) for _ in range(5)]
             seconds = cub.run(bench, "depth_sort", [points, matrix], outputs, bits, len(result.keys))
             vkkit.depth_sort.verify(tuple(data[: outputs[2][0]] for data in outputs[:2]), None, arguments)
-            bench.add(name, timing, cub.name(), seconds, 1.0)
+            bench.add(name, timing, cub.name(), seconds, {32: 1.3, 16: 1.15}[bits])
         else:
             bench.add(
                 name, timing, "NumPy", wall_time(functools.partial(vkkit.depth_sort.reference, points, matrix, bits))
@@ -132,8 +132,8 @@ def run(bench: Bench) -> None:
         scan_row(bench, label, random_words(bench, n), required)
     histogram_row(bench, label, random_words(bench, n), 32, 2.5)
     _compact_row(bench, label, random_words(bench, n))
-    for each in sort_row, pairs_row:
-        for power, required in (20, 1.0), (24, 0.9), (28, 0.9):
+    for each, large in (sort_row, 0.9), (pairs_row, 1.15):
+        for power, required in (20, 1.0), (24, large), (28, large):
             n, label = size(bench, power)
             each(bench, label, random_words(bench, n), required)
     _depth_sort_rows(bench)

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks.__main__ import GROUPS
+from benchmarks.hard_arrays import NO_CLIFF
 from vkkit.views.style import BLUE, RED, figure
 
 ROOT = Path(__file__).parents[1]
@@ -99,7 +100,7 @@ def chart(results: dict[str, Any]) -> Any:
     aimed = [
         row
         for row in results["rows"]
-        if row["required_plain"] or (row["required"] or 0) > 0.5 or row["name"].endswith("4096^3")
+        if row["required_plain"] or (row["required"] or 0) > NO_CLIFF or row["name"].endswith("4096^3")
     ]
     rows = aimed[::-1]
     picture, axes = figure(size=(9, 1.2 + 0.27 * len(rows)))

@@ -34,7 +34,7 @@ def _numbers(offsets: np.ndarray) -> np.ndarray:
 # Each of these gives our stage, its arguments by name, and the peer.
 
 
-def _sort(bench: Bench, keys: np.ndarray, offsets: np.ndarray) -> tuple[Any, dict[str, np.ndarray], Peer]:
+def sort_work(bench: Bench, keys: np.ndarray, offsets: np.ndarray) -> tuple[Any, dict[str, np.ndarray], Peer]:
     values = np.arange(len(keys), dtype=np.uint32)
 
     def peer() -> tuple[float, Any]:
@@ -44,7 +44,7 @@ def _sort(bench: Bench, keys: np.ndarray, offsets: np.ndarray) -> tuple[Any, dic
     return vkkit.sort_pairs, {"keys": keys, "values": values, "segments": offsets}, peer
 
 
-def _sum(bench: Bench, x: np.ndarray, offsets: np.ndarray) -> tuple[Any, dict[str, np.ndarray], Peer]:
+def sum_work(bench: Bench, x: np.ndarray, offsets: np.ndarray) -> tuple[Any, dict[str, np.ndarray], Peer]:
     def peer() -> tuple[float, Any]:
         sums = np.empty(len(offsets) - 1, np.uint32)
         return cub.run(bench, "sum_segments", [x, offsets], [sums], len(sums)), sums
@@ -52,7 +52,7 @@ def _sum(bench: Bench, x: np.ndarray, offsets: np.ndarray) -> tuple[Any, dict[st
     return vkkit.reduce, {"x": x, "segments": offsets}, peer
 
 
-def _scan(bench: Bench, x: np.ndarray, offsets: np.ndarray) -> tuple[Any, dict[str, np.ndarray], Peer]:
+def scan_work(bench: Bench, x: np.ndarray, offsets: np.ndarray) -> tuple[Any, dict[str, np.ndarray], Peer]:
     """CUB 3.0 has no scan by offsets. It gets a key for each element, made beforehand."""
 
     def peer() -> tuple[float, Any]:
@@ -62,7 +62,7 @@ def _scan(bench: Bench, x: np.ndarray, offsets: np.ndarray) -> tuple[Any, dict[s
     return vkkit.scan, {"x": x, "segments": offsets}, peer
 
 
-def _run_lengths(bench: Bench, words: np.ndarray, offsets: np.ndarray) -> tuple[Any, dict[str, np.ndarray], Peer]:
+def run_lengths_work(bench: Bench, words: np.ndarray, offsets: np.ndarray) -> tuple[Any, dict[str, np.ndarray], Peer]:
     x = words[_numbers(offsets)]
 
     def peer() -> tuple[float, Any]:
@@ -73,7 +73,7 @@ def _run_lengths(bench: Bench, words: np.ndarray, offsets: np.ndarray) -> tuple[
     return vkkit.run_lengths, {"x": x}, peer
 
 
-def _row(bench: Bench, name: str, required: float, stage: Any, arguments: dict[str, np.ndarray], peer: Peer) -> None:
+def row(bench: Bench, name: str, required: float, stage: Any, arguments: dict[str, np.ndarray], peer: Peer) -> None:
     on_device = {key: vkkit.array(data) for key, data in arguments.items()}
     result, timing = bench.ours(lambda: stage(**on_device))
     reference = functools.partial(stage.reference, **arguments)
@@ -89,14 +89,14 @@ def _row(bench: Bench, name: str, required: float, stage: Any, arguments: dict[s
 def run(bench: Bench) -> None:
     n, label = size(bench, 26)
     works = {  # with the required ratio for each mean
-        "sort pairs in segments": (_sort, (1, 1.5, 8)),
-        "sum of segments": (_sum, (15, 0.9, 10)),
-        "scan of segments": (_scan, (1.2, 1.2, 1.2)),
-        "run lengths": (_run_lengths, (None, 1, None)),
+        "sort pairs in segments": (sort_work, (1, 1.5, 8)),
+        "sum of segments": (sum_work, (15, 0.9, 10)),
+        "scan of segments": (scan_work, (1.2, 1.2, 1.2)),
+        "run lengths": (run_lengths_work, (None, 1, None)),
     }
     for title, (work, ratios) in works.items():
         for mean, required in zip(MEANS, ratios, strict=True):
             mean = min(mean, n // 8)
             if required and bench.wants(name := f"{title}, mean {mean}, {label}"):
                 with bench.attempt(name):
-                    _row(bench, name, required, *work(bench, _words(n), _offsets(n, mean)))
+                    row(bench, name, required, *work(bench, _words(n), _offsets(n, mean)))
