@@ -6,8 +6,12 @@ import vkkit
 from benchmarks.hard_inputs import NO_CLIFF
 from benchmarks.harness import Bench, wall_time
 
-REQUIRED = {"float32": 0.88, "float16": 0.45}
-# m, k and n. The first has the required ratio; the others must merely show no cliff.
+# The least ratios, by type and by m, k and n. The other rows must merely show no cliff.
+REQUIRED = {
+    "float32": {(4096, 4096, 4096): 0.97, (1, 4096, 4096): 0.9, (4096, 4096, 1): 0.9},
+    "float16": {(4096, 4096, 4096): 0.52},
+}
+FLOORS = {"float32": NO_CLIFF, "float16": 0.26}  # float16's is half of its own aim
 SIZES = [
     (4096, 4096, 4096),
     (512, 512, 512),
@@ -57,6 +61,6 @@ def run(bench: Bench) -> None:
         values = numbers.astype(dtype)
         for m, k, n in sizes:
             name = f"matmul, {dtype}, " + (f"{m}^3" if m == k == n else f"{m} x {k} x {n}")
-            least = required if (m, k, n) == sizes[0] else required / 2 if dtype == "float16" else NO_CLIFF
+            least = required.get((m, k, n), FLOORS[dtype])
             if bench.wants(name):
                 row(bench, name, values[: m * k].reshape(m, k), values[-k * n :].reshape(k, n), least)
