@@ -96,6 +96,16 @@ def test_a_matrix_and_a_vector(rng, dtype):
         vkkit.matmul(np.ones((2, 2), dtype), np.ones((2, 2), dtype), config=config)
 
 
+@pytest.mark.parametrize(
+    ("a", "b", "offered"), [((4, 3), (3, 2), False), ((1, 3), (3, 2), True), ((4, 3), (3,), True), ((3,), (3,), True)]
+)
+def test_a_default_sweep_offers_vector_only_where_it_can_run(a, b, offered):
+    seen = set()
+    with pytest.raises(ValueError, match="rules out all"):
+        vkkit.tune(vkkit.matmul, np.ones(a, "f4"), b=np.ones(b, "f4"), where=lambda one: seen.add(one["variant"]))
+    assert seen == {"tiled", "block4x4", "coopmat"} | ({"vector"} if offered else set())
+
+
 def test_a_long_sum_is_shared_between_workgroups(rng, method):
     config, dtype = method
     for a, b, groups in [((3, 4099), (4099, 5), 1000), ((2, 3, 1001), (2, 1001, 5), 7)]:

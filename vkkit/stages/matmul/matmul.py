@@ -1,7 +1,7 @@
 """Matrix multiplication: images of 4 × 4 blocks, shared-memory tiles, and cooperative matrices."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -26,7 +26,7 @@ from vkkit.kit import (
 from vkkit.runtime.vulkan import cooperative
 from vkkit.stages.matmul import packing
 from vkkit.stages.matmul.packing import Weights
-from vkkit.stages.matmul.shapes import Product, facts_of, product_of
+from vkkit.stages.matmul.shapes import Product, product_of
 
 _LEAST_SPLIT, _LEAST_CHUNK = 768, 128  # a shorter k is not worth a second pass, nor a shorter part of it a workgroup
 
@@ -74,18 +74,25 @@ def _check(result: np.ndarray, expected: np.ndarray, a: np.ndarray, b: Any) -> N
 
 
 def _prefer(device: Device, arguments: Mapping[str, Any]) -> Config:
-    if isinstance(arguments["b"], Weights):
-        return {"variant": arguments["b"].variant, "packed": True}
-    product = product_of(arguments["a"], arguments["b"])
-    if device.vendor == "nvidia" and min(product.m, product.n) == 1:
-        return {"variant": "vector"}
-    # A software device only imitates cooperative matrices, and the tuned tiles assume small ones.
-    shapes = cooperative.fragments(device) if arguments["a"].dtype == np.float16 and not device.software else ()
-    return {"variant": "coopmat" if shapes and max(shapes[0]) <= 16 else "tiled"}
+    return {"variant": b.variant, "packed": True} if isinstance(b := arguments["b"], Weights) else {}
 
 
 def _facts(arguments: Mapping[str, Any]) -> dict[str, int]:
-    return facts_of(product_of(arguments["a"], _matrix(arguments["b"])))
+    """What the rules of matmul.toml test."""
+    a = arguments["a"]
+    product, shapes = product_of(a, _matrix(arguments["b"])), cooperative.fragments(a.device)
+    m, n, k, outputs = product.m, product.n, product.k, math.prod(product.shape)
+    sizes = {"m": m, "n": n, "k": k, "side": min(m, n), "outputs": outputs, "work": outputs * k}
+    return sizes | {"ragged": k % 8 != 0 or n % 8 != 0, "fragment": max(shapes[0]) if shapes else 0}
+
+
+def _grid_for(args: Sequence[Any], kwargs: Mapping[str, Any]) -> Config | None:
+    """A default sweep of two matrices leaves out `vector`."""
+    operands = dict(zip("ab", args, strict=False), **kwargs)
+    a, b = (np.shape(_matrix(operands.get(name))) for name in "ab")
+    if min(len(a), len(b)) < 2 or 1 in (a[-2], b[-1]):
+        return None
+    return {"variant": [name for name in matmul.variants if name != "vector"]}
 
 
 def _flops(a: Any, b: Any) -> int:
@@ -245,3 +252,4 @@ def pack(b: Any, variant: str = "block4x4") -> Weights:
 
 
 matmul.pack = pack  # type: ignore[attr-defined]
+matmul.grid_for = _grid_for  # type: ignore[method-assign]  # mode= would also change the keys in tuned.json

@@ -1,4 +1,4 @@
-"""What the shapes of `a` and `b` mean for their product, by NumPy's rules, and which tiles suit them."""
+"""What the shapes of `a` and `b` mean for their product, by NumPy's rules."""
 
 import math
 from typing import Any, NamedTuple
@@ -56,10 +56,3 @@ def product_of(a: Array, b: Array) -> Product:
     if math.prod(b_batch) == 1:  # then a's matrices, one below the other, are a single tall one
         return Product(math.prod(a_batch) * m, n, k, (), (), 1, shape)
     return Product(m, n, k, tuple(a_batch), tuple(b_batch), math.prod(batch), shape)
-
-
-def facts_of(product: Product) -> dict[str, int]:
-    """What the rules of matmul.toml test."""
-    m, n, k, outputs = product.m, product.n, product.k, math.prod(product.shape)
-    ragged = int(k % 8 != 0 or n % 8 != 0)
-    return {"m": m, "n": n, "k": k, "side": min(m, n), "outputs": outputs, "work": outputs * k, "ragged": ragged}
