@@ -131,6 +131,15 @@ def test_a_chain_holds_two_arrays_and_its_result_outlives_it_alone(device):
     assert (y.numpy() == 20).all()
 
 
+@pytest.mark.parametrize(("kept", "shares"), [(600, True), (500, False)])
+def test_a_result_takes_a_temporarys_memory_only_if_it_fills_most_of_it(eager, kept, shares):
+    x = vkkit.zeros(N)
+    with vkkit.record():
+        y = ((x + 1)[:kept] + 1) * 2
+    assert y.storage.memory.nbytes == (x.nbytes if shares else y.nbytes)
+    assert (y.numpy() == 4).all()
+
+
 @pytest.mark.parametrize("hold", [lambda y: y, lambda y: y[64:], lambda y: {"y": [y]}, lambda y: lambda: y])
 def test_whatever_can_be_reached_keeps_its_values(eager, hold):
     x = vkkit.zeros(N)

@@ -1,5 +1,5 @@
 // In: what the blend had, the frame that it drew, and that frame's cotangents, of which any may be None.
-// Out, added to zeros: each splat's `sums` (sums.glsl).
+// The colour and the depth are read only if they have one. Out, added to zeros: each splat's `sums` (sums.glsl).
 //
 // A subgroup goes through its block from front to back, as the blend did. What a pixel gains from the splats behind
 // this one is its whole gain, known from the frame, less that of the splats so far. So the blend saved nothing.

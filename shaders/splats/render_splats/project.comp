@@ -55,7 +55,7 @@ bool project(uint i, out Projected splat, out uvec4 box) {
     if (variance.x + variance.y > MAX_VARIANCE) return false;
 
 #if ANTIALIASED
-    // Opacity times sqrt(det / blurred det) keeps the light that the splat stops. Both determinants are as below.
+    // Opacity times sqrt(det / blurred det) keeps the light that the splat stops. The determinants are as in axes_of.
     vec3 normal = cross(across, along);
     float sharp = dot(normal, normal);
     opacity *= sqrt(sharp / (sharp + BLUR * (variance.x + variance.y - BLUR)));
@@ -66,11 +66,7 @@ bool project(uint i, out Projected splat, out uvec4 box) {
     box = uvec4(clamp(vec4(ceil(splat.centre - reach), floor(splat.centre + reach) + 1.0), vec4(0.0), size.xyxy));
     if (box.x >= box.z || box.y >= box.w) return false;
 
-    // Lagrange's identity gives the determinant without the cancellation in xx * yy - xy * xy.
-    vec3 area = cross(across, along);
-    float determinant = dot(area, area) + BLUR * (variance.x + variance.y - BLUR);
-    float du_dy = sqrt(variance.x) * inversesqrt(determinant), shear = dot(across, along) / variance.x;
-    splat.axes = sqrt(0.5 / log(2.0)) * vec3(-shear * du_dy, du_dy, inversesqrt(variance.x));
+    splat.axes = axes_of(across, along);
     splat.depth = z;
     vec3 color = color_towards(sh, i, normalize(mean - camera.eye));
     splat.color = max(color, 0.0);

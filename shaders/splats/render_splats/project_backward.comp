@@ -1,13 +1,14 @@
-// In: the splats, the camera, their Projected forms, and their `sums` (sums.glsl). Out: the five parts' gradients,
-// and each subgroup's share of that of the camera's three rows. Any of those may be None. A splat whose sums are zero
-// gets zeros, and is not read: that covers all that were left out or hidden. Assumes whole subgroups.
+// In: the splats, the camera, and the splats' `sums` (sums.glsl). Out: the five parts' gradients, and each subgroup's
+// share of that of the camera's three rows. Any of those may be None. A splat whose sums are zero gets zeros, and is not
+// read: that covers all that were left out or hidden. Assumes whole subgroups.
+//
+// It works out again what it needs of the Projected forms, so that the gradients can take their memory.
 #version 460
 layout(local_size_x_id = 0) in;
 
 #include "harmonics.glsl"
 #include "lib/grid.glsl"
 #include "lib/subgroup.glsl"
-#include "projected.glsl"
 #include "sums.glsl"
 #include "view.glsl"
 
@@ -24,7 +25,6 @@ layout(push_constant, scalar) uniform Arguments {
     Floats opacities;
     Harmonics sh;
     Camera camera;
-    Quads projected;
     Floats sums;
     TriplesOut d_means, d_scales;
     QuadsOut d_quats;
@@ -39,7 +39,7 @@ vec4 d_quat = vec4(0.0);
 mat3x4 d_pose = mat3x4(0.0); // a column for each of the camera's rows
 
 // Through the centre, the depth and the covariance. The names are those of project.comp.
-void shape_backward(uint i, vec3 mean, vec3 axes) {
+void shape_backward(uint i, vec3 mean) {
     mat3x4 pose = mat3x4(camera.rows[0], camera.rows[1], camera.rows[2]);
     vec3 scale = scales.at[i], seen = vec4(mean, 1.0) * pose;
     float shrink = inversesqrt(dot(quats.at[i], quats.at[i]));
@@ -51,6 +51,7 @@ void shape_backward(uint i, vec3 mean, vec3 axes) {
 
     // log(alpha) falls by ln 2 (u² + v²). Working in u and v, where the splat is round, keeps a needle's precision.
     const float K = 2.0 * log(2.0);
+    vec3 axes = axes_of(across, along);
     mat2 to_uv = mat2(axes.x, axes.z, axes.y, 0.0);
     mat2 spread = K * K * mat2(sum[SPREAD], sum[SPREAD + 1u], sum[SPREAD + 1u], sum[SPREAD + 2u]);
     vec2 d_centre = K * vec2(sum[SHIFT], sum[SHIFT + 1u]) * to_uv;
@@ -152,15 +153,15 @@ void main() {
     vec3 direction = vec3(0.0), d_color = vec3(0.0);
     float d_opacity = 0.0;
     if (shown) {
-        vec4 quads[QUADS];
-        [[unroll]] for (uint part = 0u; part < QUADS; part++) quads[part] = projected.at[QUADS * i + part];
-        Projected splat = from_quads(quads);
         vec3 mean = means.at[i];
         direction = normalize(mean - camera.eye);
-        [[unroll]] for (uint c = 0u; c < 3u; c++) d_color[c] = splat.color[c] > 0.0 ? sum[COLOR + c] : 0.0;
+        if (FIRST == COLOR) {
+            vec3 color = color_towards(sh, i, direction);
+            [[unroll]] for (uint c = 0u; c < 3u; c++) d_color[c] = color[c] > 0.0 ? sum[COLOR + c] : 0.0;
+        }
         d_opacity = sum[TOTAL] / opacities.at[i];
-        if (FIRST + ROW > SPREAD) shape_backward(i, mean, splat.axes);
         if (COEFFICIENTS > 1 && !(IS_NONE(d_means) && IS_NONE(d_rows))) direction_backward(i, mean, d_color);
+        if (FIRST + ROW > SPREAD) shape_backward(i, mean);
     }
 
     if (own && !IS_NONE(d_means)) d_means.at[i] = d_mean;

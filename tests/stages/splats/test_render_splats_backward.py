@@ -196,7 +196,7 @@ def test_a_replayed_step_follows_its_parameters_and_grows_its_scratch(rng):
         assert_close(found[name], expected[name], 1e-4, name)
 
 
-def test_a_recorded_step_keeps_its_scratch_in_the_memory_of_its_gradients(rng, unguarded, monkeypatch):
+def test_a_recorded_step_whose_arrays_share_memory_gives_the_same_gradients(rng, unguarded, monkeypatch):
     monkeypatch.setattr(Deferred, "LEAST_BYTES", 0)
     splats, cotangent = cloud(rng, 2000, 3, size=0.01).to_device(), tuple(map(vkkit.array, noise()))
 
@@ -210,5 +210,22 @@ def test_a_recorded_step_keeps_its_scratch_in_the_memory_of_its_gradients(rng, u
         pipeline.run()
         for name, expected in vars(step()).items():
             assert_close(getattr(found, name), expected.numpy(), 1e-4, name)
-        keys = [one.writes["keys"].storage for one in pipeline.commands if one.name == "render_splats/overlap"]
-        assert [one.memory is found.sh.storage.memory for one in keys] == [True, True] or scale > 1
+
+
+@pytest.mark.parametrize(
+    ("n", "size", "for_each_splat", "for_each_pixel"),
+    [
+        (20_000, (75, 51), 236 + 36, 0),  # the gradients and the sums
+        (7_100, (480, 270), 48 + 44, 20),  # the projected splats and all gradients but that of sh; the frame
+    ],
+)
+def test_the_memory_of_a_recorded_step(rng, unguarded, monkeypatch, n, size, for_each_splat, for_each_pixel):
+    monkeypatch.setattr(Deferred, "LEAST_BYTES", 0)
+    splats = cloud(rng, n, 3, size=0.003).to_device()
+    camera = Camera.look_at(ASIDE.eye, (0, 0, 3), width=size[0], height=size[1])
+    cotangent = vkkit.array(noise(camera)[0])
+    with vkkit.record() as pipeline:
+        _gradients = vkkit.vjp(lambda splats: render_splats(splats, camera).color, splats)[1](cotangent)
+    written = {one.storage for step in pipeline.commands for one in step.writes.values()}
+    blocks = {one.memory if type(one) is Deferred else one for one in written}
+    assert sum(one.nbytes for one in blocks) <= 1.01 * (for_each_splat * n + for_each_pixel * size[0] * size[1])

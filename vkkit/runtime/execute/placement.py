@@ -1,7 +1,7 @@
-"""Gives memory to a recording's Deferred arrays. Those that only its commands can reach take turns in the same bytes.
+"""Gives memory to a recording's Deferred arrays, which take turns in the same bytes.
 
-Time is counted in the stretches of work between barriers, so sharing adds no barrier to a replay. An array that
-something else still refers to has a block of its own, which it lends out only before the step that makes it.
+Time is counted in the stretches of work between barriers, so sharing adds no barrier to a replay. An array that only
+the commands can reach lives from its first use to its last. Any other is a result, and lives on for ever.
 """
 
 import functools
@@ -18,73 +18,75 @@ from vkkit.runtime.execute.encoder import independent_runs
 from vkkit.runtime.execute.program import expanded, parts_of
 from vkkit.runtime.vulkan.memory import ALIGNMENT, Deferred, Storage
 
-Life = tuple[int, float]  # the first and the last stretch in which an array's contents matter
-Blocks = WeakKeyDictionary[Storage, list[tuple[int, int, Life]]]  # each one's tenants: from and to which byte, and when
+Time = tuple[float, float]  # a part of the program, and a stretch of that part
+Life = tuple[Time, Time]  # the first and the last in which an array's contents matter
+Blocks = dict[Storage, dict[Deferred, Life]]  # each one's tenants
+Placed = WeakKeyDictionary[Deferred, Life]
+
+_END: Time = (math.inf, 0)
+_NEVER: Life = (_END, (-1, 0))
 
 
 def place(collector: Collector) -> None:
     """Call it once the block has ended, and before holding any of its commands or arrays."""
-    owned, lives, blocks, now = _owned_by(collector), dict[Storage, Life](), Blocks(), 0
-    bodies = []
-    for part in parts_of(collector.commands):
-        commands = expanded(part.commands)
-        runs = list(enumerate(independent_runs(commands), now))
-        now += len(runs)
-        times: list[Life] = [(time, time) for time, run in runs for _ in run]
-        if scratch := part.scratch:  # it may run again, so all that it uses must last from its start to its end
-            steps = len(expanded([scratch]))
-            times[-steps:] = [(times[-steps][0], now - 1)] * steps
-            if not scratch.place:  # or it is from another recording, which this one replays
-                scratch.place = functools.partial(_place_body, blocks, times[-1])
-                bodies.append((scratch.body, times[-1]))
-        for command, (first, last) in zip(commands, times, strict=True):
-            for storage in _storages(command):
-                lives[storage] = lives.get(storage, (first, last))[0], last
-    used = [one for one in collector.made if one in lives]
-    for storage in _unplaced(used):
-        if id(storage) not in owned:
-            blocks[storage.settle()] = [(0, storage.nbytes, (lives[storage][0], math.inf))]
-    for storage in _unplaced(used):
-        _fit(blocks, storage, lives[storage])
-    for body, life in bodies:
-        _place_body(blocks, life, body, owned)
+    owned, parts, lives = _owned_by(collector), parts_of(collector.commands), dict[Storage, Life]()
+    for number, part in enumerate(parts):
+        again = _storages(part.scratch.body.commands if part.scratch else [])  # which a second try would need
+        for storage, life in _lives(number, part.commands).items():
+            lives[storage] = lives.get(storage, life)[0], (number, math.inf) if storage in again else life[1]
+    waiting = _unplaced(one for one in collector.made if one in lives)
+    _pack({}, own := {one: lives[one] if id(one) in owned else (lives[one][0], _END) for one in waiting})
+    placed = Placed(own)
+    for number, part in enumerate(parts):
+        if part.scratch and not part.scratch.place:  # or it is from another recording, which this one replays
+            part.scratch.place = functools.partial(_place_body, placed, number, part.commands[:-1])
+            part.scratch.place(part.scratch.body, owned)
 
 
-def _place_body(blocks: Blocks, life: Life, body: Body, owned: set[int] | None = None) -> None:
-    """Its tenancies are then forgotten: only a larger body, which replaces it, is ever placed in the same time."""
-    owned, before = owned or _owned_by(body), {block: len(tenants) for block, tenants in blocks.items()}
-    try:
-        for storage in _unplaced(body.made):
-            if id(storage) in owned:
-                _fit(blocks, storage, life)
-            else:
-                storage.settle()
-    finally:
-        for block, tenants in blocks.items():
-            del tenants[before.get(block, 0) :]
+def _place_body(placed: Placed, number: int, before: list[Command], body: Body, owned: set[int] | None = None) -> None:
+    """The body ends a part, after the commands `before`. It may borrow the memory of what it has yet to write."""
+    owned, lives, blocks = owned or _owned_by(body), _lives(number, [*before, *body.commands]), Blocks()
+    for storage, life in placed.items():
+        first = lives.get(storage, life)[0] if life[0][0] == number else life[0]
+        blocks.setdefault(storage.settle(), {})[storage] = first, life[1]
+    own = {one: lives[one] for one in _unplaced(body.made) if one in lives and id(one) in owned}
+    _pack(blocks, own)
+    placed.update(dict.fromkeys(own, _NEVER))  # another body either replaces this one, or runs at another time
 
 
-def _storages(command: Command) -> list[Storage]:
-    return [one.storage for one in (*command.reads.values(), *command.writes.values())]
+def _lives(number: int, commands: list[Command]) -> dict[Storage, Life]:
+    """Within one part."""
+    lives = dict[Storage, Life]()
+    for stretch, run in enumerate(independent_runs(expanded(commands))):
+        now = number, stretch
+        lives |= {one: (lives[one][0] if one in lives else now, now) for one in _storages(run)}
+    return lives
+
+
+def _storages(commands: list[Command]) -> set[Storage]:
+    return {one.storage for command in commands for one in (*command.reads.values(), *command.writes.values())}
 
 
 def _unplaced(storages: Iterable[Storage]) -> list[Deferred]:
-    """The largest first; and of those the latest, whose choice the results constrain most."""
-    waiting = [one for one in storages if type(one) is Deferred and not one.memory]
-    return sorted(waiting, key=lambda one: one.nbytes)[::-1]
+    return [one for one in storages if type(one) is Deferred and not one.memory]
 
 
-def _fit(blocks: Blocks, storage: Deferred, life: Life) -> None:
-    """Into the first gap that stays free all its life, or else into a new block."""
+def _pack(blocks: Blocks, lives: dict[Deferred, Life]) -> None:
+    """The largest first; and of those the results, then the latest, whose choice the results constrain most."""
+    for storage in sorted(lives, key=lambda one: (one.nbytes, lives[one][1] == _END))[::-1]:
+        blocks.setdefault(storage.settle(*_gap(blocks, storage.nbytes, lives[storage])), {})[storage] = lives[storage]
+
+
+def _gap(blocks: Blocks, nbytes: int, life: Life) -> tuple[Storage | None, int]:
+    """The first that stays free all its life. A result keeps its whole block alive, so it must fill over half of it."""
     for block, tenants in blocks.items():
-        start = 0
-        for low, high in sorted(one[:2] for one in tenants if one[2][0] <= life[1] and life[0] <= one[2][1]):
-            if low < start + storage.nbytes:
+        start, present = 0, [one for one, (first, last) in tenants.items() if first <= life[1] and life[0] <= last]
+        for low, high in sorted((one.start, one.start + one.nbytes) for one in present):
+            if low < start + nbytes:
                 start = max(start, high + -high % ALIGNMENT)
-        if start + storage.nbytes <= block.nbytes:
-            storage.settle(block, start)
-            return tenants.append((start, start + storage.nbytes, life))
-    blocks[storage.settle()] = [(0, storage.nbytes, life)]
+        if start + nbytes <= block.nbytes and (life[1] != _END or 2 * nbytes > block.nbytes):
+            return block, start
+    return None, 0
 
 
 def _owned_by(root: object) -> set[int]:

@@ -110,7 +110,7 @@ class Deferred(Storage):
     """
 
     __slots__ = ("memory", "start")
-    LEAST_BYTES = _LARGEST_IN_SLAB
+    LEAST_BYTES = 1 << 18
 
     def __init__(self, device: Any, nbytes: int) -> None:
         device.pool.require_fit(nbytes)

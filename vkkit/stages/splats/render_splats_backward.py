@@ -91,7 +91,10 @@ def render_splats_backward(
         shader("render_splats/blend_backward")(
             **tiles,
             **pick(saved, "projected", "background"),
-            **frame._asdict(),
+            # A recording can reuse the memory of what is not named here.
+            color=None if cotangent.color is None else frame.color,
+            alpha=frame.alpha,
+            depth=None if cotangent.depth is None else frame.depth,
             **{f"d_{name}": one for name, one in cotangent._asdict().items()},
             sums=sums,
             config=config | layout | {"WITH_DEPTH": cotangent.depth is not None, "FLOAT_ATOMICS": atomics},
@@ -103,7 +106,6 @@ def render_splats_backward(
         shader("render_splats/project_backward")(
             **parts,
             camera=camera.values,
-            projected=saved["projected"],
             sums=sums,
             **{f"d_{name}": gradients.get(name) for name in parts},
             d_rows=d_rows,
