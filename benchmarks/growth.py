@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 import vkkit
-from benchmarks import raster, splats
+from benchmarks import raster, splat_gradients, splats
 from benchmarks.harness import WARM_SECONDS, Bench, wall_time
 from benchmarks.primitives import size
 from benchmarks.scenes import plant_field
@@ -154,8 +154,12 @@ def _scene(bench: Bench, side: int) -> None:
 
     parts = scene.means, scene.scales, scene.quats, scene.opacities, scene.sh
     frame = _measure(bench, "render_splats", len(field), parts, lambda: vkkit.render_splats(scene, view))
+    d_color = splat_gradients.cotangent_for(camera)
+    step = splat_gradients.vkkit_step(scene, camera, d_color)
+    gradients = _measure(bench, "render_splats and back", len(field), parts, step)
     if bench.cuda and importlib.util.find_spec("gsplat"):
         splats.check_psnr(frame, splats.gsplat_call(field, camera)().cpu().numpy())
+        splat_gradients.agreement(gradients, splat_gradients.gsplat_step(field, camera, d_color)())
 
 
 def run(bench: Bench) -> None:

@@ -4,15 +4,15 @@ import functools
 import gc
 import importlib.util
 from collections.abc import Callable
-from dataclasses import replace
 from typing import Any
 from unittest import mock
 
 import numpy as np
 
 import vkkit
+from benchmarks.hard_arrays import NO_CLIFF
 from benchmarks.harness import Bench, Timing
-from benchmarks.scenes import plant_field
+from benchmarks.splats import SCREEN_FILLING, field, screen_filling, shrunk
 from vkkit.runtime.vulkan.device import Device
 from vkkit.scene.camera import bounding_sphere
 from vkkit.views.scenes.splats import psnr
@@ -55,48 +55,60 @@ def _torch_step(draw: Callable[..., Any], tensors: list[Any], d_color: np.ndarra
     return lambda: torch.autograd.grad(draw(*tensors), tensors, cotangent)
 
 
+def gsplat_step(splats: vkkit.Splats, camera: vkkit.Camera, d_color: np.ndarray) -> Callable[[], Any]:
+    return _torch_step(_gsplat(camera, splats.degree), _tensors(vars(splats).values()), d_color)
+
+
+def vkkit_step(scene: vkkit.Splats, camera: vkkit.Camera, d_color: np.ndarray) -> Callable[[], Any]:
+    """From a cotangent for the colour to the gradients of all five parts."""
+    view, cotangent = camera.to_device(), vkkit.array(d_color)
+
+    def step() -> Any:
+        (found,) = vkkit.vjp(lambda scene: vkkit.render_splats(scene, view).color, scene)[1](cotangent)
+        return tuple(vars(found).values())
+
+    return step
+
+
+def cotangent_for(camera: vkkit.Camera) -> np.ndarray:
+    return np.random.default_rng(0).standard_normal((camera.height, camera.width, 3), np.float32)
+
+
 def _sample(gradients: Any) -> list[np.ndarray]:
-    rows = [one[::23] for one in gradients]
+    rows = [one[::23] if len(one) > 1000 else one for one in gradients]
     return [np.asarray(one.cpu() if hasattr(one, "cpu") else one, float) for one in rows]
 
 
-def _agreement(ours: Any, theirs: Any) -> float:
+def agreement(ours: Any, theirs: Any) -> float:
     pairs = zip(_sample(ours), _sample(theirs), strict=True)
     cosines = [float(np.vdot(a, b) / (np.linalg.norm(a) * np.linalg.norm(b))) for a, b in pairs]
     assert all(one >= LEAST_COSINE for one in cosines), f"The gradients' cosines with the peer's are {cosines}."
     return round(min(cosines), 5)
 
 
-@functools.cache
-def _workload(side: int, small: bool) -> tuple[vkkit.Splats, vkkit.Camera, np.ndarray]:
-    splats, camera = plant_field(side)
-    if small:
-        splats, camera = splats[::50], replace(camera, fx=130, fy=130, cx=96, cy=54, width=192, height=108)
-    return splats, camera, np.random.default_rng(0).standard_normal((camera.height, camera.width, 3), np.float32)
+def _workload(scene: tuple[vkkit.Splats, vkkit.Camera], small: bool) -> tuple[vkkit.Splats, vkkit.Camera, np.ndarray]:
+    splats, camera = shrunk(*scene) if small else scene
+    return splats, camera, cotangent_for(camera)
 
 
-def _step(bench: Bench, side: int, with_gsplat: bool) -> None:
-    """From a cotangent for the colour to the gradients of all five parts."""
-    timed, weighed = (f"splat gradients, {what}, plant_field({side})" for what in ("step", "memory"))
+def _step(bench: Bench, name: str, make: Callable[[], Any], required: float, with_gsplat: bool) -> None:
+    timed, weighed = (f"splat gradients, {what}, {name}" for what in ("step", "memory"))
     if not (bench.wants(timed) or bench.wants(weighed)):
         return
-    splats, camera, d_color = _workload(side, bench.small)
-    scene, view, cotangent = splats.to_device(), camera.to_device(), vkkit.array(d_color)
-
-    def step() -> Any:
-        return vkkit.vjp(lambda scene: vkkit.render_splats(scene, view).color, scene)[1](cotangent)[0]
-
-    theirs = with_gsplat and _torch_step(_gsplat(camera, splats.degree), _tensors(vars(splats).values()), d_color)
+    splats, camera, d_color = _workload(make(), bench.small)
+    step = vkkit_step(splats.to_device(), camera, d_color)
+    theirs = gsplat_step(splats, camera, d_color) if with_gsplat else None
     if bench.wants(weighed):
-        bench.cost(weighed, _recorded_peak(bench.device, step) / 1e6, "MB")
-        if theirs:
-            bench.cost(f"{weighed}, gsplat's", _torch_peak(theirs) / 1e6, "MB")
+        most = round(_torch_peak(theirs) / 1e6, 1) if theirs else None
+        bench.cost(weighed, _recorded_peak(bench.device, step) / 1e6, "MB", most)
+        if most:
+            bench.cost(f"{weighed}, gsplat's", most, "MB")
     if bench.wants(timed):
         found, device, wall = bench.replayed(step)
         timing = Timing(device, wall, bench.plain(step, bench.device.synchronize))
         if theirs:
-            cosine = _agreement(vars(found).values(), theirs())
-            bench.add(timed, timing, "gsplat", bench.torch(theirs), 2.5, by_wall=True, cosine=cosine)
+            cosine = agreement(found, theirs())
+            bench.add(timed, timing, "gsplat", bench.torch(theirs), required, by_wall=True, cosine=cosine)
         else:
             bench.cost(timed, wall * 1e3, "ms")
 
@@ -129,14 +141,14 @@ def _torch_peak(step: Callable[[], Any]) -> int:
 
 
 def _bridged(bench: Bench, name: str, with_gsplat: bool) -> None:
-    splats, camera, d_color = _workload(1 if bench.small else 3, bench.small)
+    splats, camera, d_color = _workload(field(1 if bench.small else 3), bench.small)
     view, tensors = camera.to_device(), _tensors(vars(splats).values(), "cuda" if with_gsplat else "cpu")
     layer = vkkit.to_torch(lambda *parts: vkkit.render_splats(vkkit.Splats(*parts), view).color)
     ours = _torch_step(layer, tensors, d_color)
     if not with_gsplat:
         return bench.cost(name, bench.plain(ours, bench.device.synchronize) * 1e3, "ms")
     theirs = _torch_step(_gsplat(camera, splats.degree), tensors, d_color)
-    _agreement(ours(), theirs())
+    agreement(ours(), theirs())
     peer = bench.torch_plain(theirs) * 1e3
     bench.cost(f"{name}, gsplat's", peer, "ms")
     bench.cost(name, bench.torch_plain(ours) * 1e3, "ms", round(peer / 1.5, 2))
@@ -192,7 +204,7 @@ def _fit_gsplat(start: dict[str, np.ndarray], views: list[Any], steps: int) -> d
 
 def _fit(bench: Bench, name: str, with_gsplat: bool) -> None:
     """From grey, faint balls near a quarter of the plant's centres. Each library draws its own result."""
-    plant, rng = plant_field(1)[0], np.random.default_rng(0)
+    plant, rng = field(1)[0], np.random.default_rng(0)
     plant, side, steps = (plant[::50], 48, 20) if bench.small else (plant, 400, 500)
     angles = [(137.5 * index, 35 + 25 * np.sin(index)) for index in range(28)]
     sphere, scene = bounding_sphere(plant), plant.to_device()
@@ -230,10 +242,12 @@ def run(bench: Bench) -> None:
     with_gsplat = bench.cuda and importlib.util.find_spec("gsplat") is not None
     for side in [1] if bench.small else [1, 3, 7]:
         with bench.attempt(f"splat gradients, step, plant_field({side})"):
-            _step(bench, side, with_gsplat)
+            _step(bench, f"plant_field({side})", functools.partial(field, side), 2.5, with_gsplat)
+    with bench.attempt(f"splat gradients, step, {SCREEN_FILLING}"):
+        _step(bench, SCREEN_FILLING, screen_filling, NO_CLIFF, with_gsplat)
     if bench.wants(name := "splat gradients, to_torch, plant_field(3)") and importlib.util.find_spec("torch"):
         with bench.attempt(name):
             _bridged(bench, name, with_gsplat)
-    _workload.cache_clear()
     if bench.wants(name := "splat gradients, fit of the plant"):
         _fit(bench, name, with_gsplat)
+    field.cache_clear()

@@ -1,5 +1,6 @@
 """`render_splats` beside gsplat, which runs in the same process on the same scene."""
 
+import functools
 import importlib.util
 from collections.abc import Callable
 from dataclasses import replace
@@ -8,12 +9,30 @@ from typing import Any
 import numpy as np
 
 import vkkit
+from benchmarks.hard_arrays import NO_CLIFF
 from benchmarks.harness import Bench, wall_time
 from benchmarks.scenes import plant_field
 from vkkit.views.scenes.splats import psnr
 
 LEAST_PSNR = 45
 REQUIRED_PLAIN = {1: 2.5, 3: 3, 7: 3.3}  # by the side of the field
+SCREEN_FILLING = "500 that each fill the screen"
+
+field = functools.cache(plant_field)  # the largest takes seconds to make, and the gradients' group draws it too
+
+
+def screen_filling(n: int = 500, opacity: float = 0.05) -> tuple[vkkit.Splats, vkkit.Camera]:
+    """Each covers all of a 1080p picture. They are faint, so a pixel blends hundreds before it is opaque."""
+    rng = np.random.default_rng(0)
+    means, scales = rng.uniform((-1, -0.5, 2), (1, 0.5, 4), (n, 3)), rng.uniform(4, 8, (n, 3))
+    looks = opacity * rng.uniform(0.5, 1.5, n), rng.normal(0, 0.3, (n, 16, 3))
+    camera = vkkit.Camera(np.eye(4), fx=1300, fy=1300, cx=960, cy=540, width=1920, height=1080)
+    return vkkit.Splats(means, scales, rng.normal(size=(n, 4)), *looks), camera
+
+
+def shrunk(splats: vkkit.Splats, camera: vkkit.Camera) -> tuple[vkkit.Splats, vkkit.Camera]:
+    """For a software device."""
+    return splats[::50], replace(camera, fx=130, fy=130, cx=96, cy=54, width=192, height=108)
 
 
 def gsplat_call(splats: vkkit.Splats, camera: vkkit.Camera) -> Callable[[], Any]:
@@ -35,7 +54,7 @@ def check_psnr(frame: Any, expected: np.ndarray) -> float:
 
 
 def compare(
-    bench: Bench, name: str, splats: vkkit.Splats, camera: vkkit.Camera, with_gsplat: bool, side: int = 0
+    bench: Bench, name: str, splats: vkkit.Splats, camera: vkkit.Camera, with_gsplat: bool, *required: float
 ) -> None:
     scene, view = splats.to_device(), camera.to_device()
     frame, timing = bench.ours(lambda: vkkit.render_splats(scene, view))
@@ -43,7 +62,7 @@ def compare(
         call = gsplat_call(splats, camera)
         expected = call().cpu().numpy()
         peer, seconds = "gsplat", bench.torch(call)  # which includes its trip to the host for the overlap count
-        aims = {"required": 2, "required_plain": REQUIRED_PLAIN.get(side), "peer_plain": bench.torch_plain(call)}
+        aims = dict(zip(["required", "required_plain"], required, strict=False), peer_plain=bench.torch_plain(call))
     else:
         drawn, aims = [], {}
         peer, seconds = "NumPy", wall_time(lambda: drawn.append(vkkit.render_splats.reference(splats, camera)), 1)
@@ -56,9 +75,11 @@ def run(bench: Bench) -> None:
     with_gsplat = bench.cuda and importlib.util.find_spec("gsplat") is not None
     for side in [1, 3, 7] if with_gsplat and not bench.small else [1]:
         if bench.wants(name := f"render splats, plant_field({side})"):
-            compare(bench, name, *plant_field(side), with_gsplat, side)
+            compare(bench, name, *field(side), with_gsplat, 2, REQUIRED_PLAIN[side])
     if with_gsplat and not bench.small and bench.wants(name := "render splats, among the plants of plant_field(7)"):
         # As in a room or a street: most splats are out of view, and the nearest are huge.
-        splats, camera = plant_field(7)
+        splats, camera = field(7)
         inside = vkkit.Camera.look_at((0.3, -0.2, 0.2), (3, 0, 2)).world_to_camera
-        compare(bench, name, splats, replace(camera, world_to_camera=inside), with_gsplat)
+        compare(bench, name, splats, replace(camera, world_to_camera=inside), with_gsplat, 2)
+    if bench.wants(name := f"render splats, {SCREEN_FILLING}"):
+        compare(bench, name, *(shrunk(*screen_filling()) if bench.small else screen_filling()), with_gsplat, NO_CLIFF)
