@@ -2,27 +2,15 @@
 // corner's w, so it all holds for one behind the camera. Define ARGUMENTS first, as the pass's own push constants.
 #include "lib/core.glsl"
 
-READS(Positions, vec4, 16);
-READS(Triangles, uvec3, 4);
 READS(Ids, int, 4);
 READS(Weights, vec2, 8);
 
-layout(push_constant, scalar) uniform Arguments {
-    Positions positions; // [views, vertex_capacity], in clip space
-    Triangles triangles;
-    Count vertex_count;
-    Count triangle_count;
-    ARGUMENTS
-    uint vertex_capacity;
-    uint triangle_capacity;
-    uint width;
-    uint height;
-    uint views;
-};
+#define PICTURE uint width; uint height; uint views;
+#include "corners.glsl"
 
 struct Triangle {
     uvec3 vertices;
-    mat3x4 corners; // times `scale`, a power of two that keeps products of coordinates in range
+    mat3x4 corners; // times `scale`
     float scale;
 };
 
@@ -30,7 +18,7 @@ struct Triangle {
 bool load_vertices(uint id, out uvec3 vertices) {
     bool listed = id < live_length(triangle_count, triangle_capacity);
     vertices = triangles.at[listed ? id : 0u];
-    bool known = listed && all(lessThan(vertices, uvec3(live_length(vertex_count, vertex_capacity))));
+    bool known = listed && in_range(vertices);
     if (!known) vertices = uvec3(0u);
     return known;
 }
@@ -38,15 +26,7 @@ bool load_vertices(uint id, out uvec3 vertices) {
 // Also false if a coordinate is not finite.
 bool load_triangle(uint view, uint id, out Triangle t) {
     bool known = load_vertices(id, t.vertices);
-    uvec4 bits = uvec4(0u);
-    [[unroll]] for (int i = 0; i < 3; i++) {
-        t.corners[i] = positions.at[view * vertex_capacity + t.vertices[i]];
-        bits = max(bits, floatBitsToUint(t.corners[i]) & 0x7FFFFFFFu);
-    }
-    int exponent = int(max(max(bits.x, bits.y), max(bits.z, bits.w)) >> 23);
-    t.scale = uintBitsToFloat(uint(max(254 - exponent, 1)) << 23);
-    t.corners *= t.scale;
-    return known && exponent < 255;
+    return load_scaled(view, t.vertices, t.corners, t.scale) && known;
 }
 
 // A pixel's centre, from -1 to 1.

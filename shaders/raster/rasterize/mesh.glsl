@@ -1,40 +1,13 @@
-// What every pass of both variants shares: the arguments, loading a triangle, and its weights and depth at a pixel.
-// Before including it, define ARGUMENTS as the pass's own push constants.
-#include "lib/core.glsl"
+// What every pass of both variants shares: loading a triangle, and its weights and depth at a pixel.
+// Before including it, define ARGUMENTS as the pass's own push constants. With `opengl`, depth starts at -1, not 0.
+#define PICTURE int width; int height; bool opengl;
+#include "../corners.glsl"
 
-READS(Positions, vec4, 16);
-READS(Triangles, uvec3, 4);
-
-layout(push_constant, scalar) uniform Arguments {
-    Positions positions; // [views, vertex_capacity], in clip space
-    Triangles triangles;
-    Count vertex_count;
-    Count triangle_count;
-    ARGUMENTS
-    uint vertex_capacity;
-    uint triangle_capacity;
-    int width;
-    int height;
-    bool opengl; // depth runs from -1, not from 0
-};
-
-// The largest magnitude, as bits: those of infinity and NaN are above all others.
-uint magnitude_bits(vec4 v) {
-    uvec4 bits = floatBitsToUint(v) & 0x7fffffffu;
-    return max(max(bits.x, bits.y), max(bits.z, bits.w));
-}
-
-const uint INFINITY_BITS = 0x7f800000u;
-
-// Loads three corners, one to a column. False if an index is out of range or a coordinate is not finite.
-// A common power of two changes nothing in the picture, and keeps products of coordinates from overflowing.
+// False if an index is out of range or a coordinate is not finite.
 bool load_corners(uint view, uvec3 indices, out mat3x4 corners) {
-    bool known = all(lessThan(indices, uvec3(live_length(vertex_count, vertex_capacity))));
-    uvec3 at = view * vertex_capacity + (known ? indices : uvec3(0u));
-    corners = mat3x4(positions.at[at.x], positions.at[at.y], positions.at[at.z]);
-    uint largest = max(magnitude_bits(corners[0]), max(magnitude_bits(corners[1]), magnitude_bits(corners[2])));
-    corners *= uintBitsToFloat(uint(max(254 - int(largest >> 23), 1)) << 23);
-    return known && largest < INFINITY_BITS;
+    bool known = in_range(indices);
+    float scale;
+    return load_scaled(view, known ? indices : uvec3(0u), corners, scale) && known;
 }
 
 // z as it would be if depth ran from 0 to 1.
