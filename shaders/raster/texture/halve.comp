@@ -1,18 +1,16 @@
 // In: one level of some images. Out: the next, whose sides are half as long, rounded down. Each of its texels is the
 // mean of the area that it covers, which spans three texels along an odd side.
-// With BACKWARD, the gradient of the coarse level goes the other way, and is added to that of the fine one.
+// With `backward`, `source` has the gradients of all levels, and the result is the fine one's plus its share of the
+// coarse one's.
 #version 460
 layout(local_size_x = 256) in;
 layout(constant_id = 0) const bool even = false; // both of the fine sides are
+layout(constant_id = 1) const bool backward = false;
 #include "lib/core.glsl"
 #include "lib/grid.glsl"
 
 READS(Source, float, 4);
-#if BACKWARD
-BUFFER(, Target, float, 4);
-#else
 WRITES(Target, float, 4);
-#endif
 
 layout(push_constant, scalar) uniform Arguments {
     Source source;
@@ -36,7 +34,6 @@ float share(uint side, uint i, uint tap) {
 void main() {
     uint slot = thread_index();
     if (slot >= n) return;
-    const bool backward = BACKWARD != 0;
     const uint taps = (backward ? 1u : 2u) + (even ? 0u : 1u);
     uvec2 coarse = max(fine >> 1, 1u), to = backward ? fine : coarse, from = backward ? coarse : fine;
     uint texel = slot / channels, row = texel / to.x, image = row / to.y, channel = slot - texel * channels;
@@ -49,8 +46,6 @@ void main() {
         uint at = source_start + ((image * from.y + other.y) * from.x + other.x) * channels + channel;
         if (weight > 0.0 && all(lessThan(other, from))) sum += weight * source.at[at];
     }
-#if BACKWARD
-    sum += target.at[target_start + slot];
-#endif
+    if (backward) sum += source.at[target_start + slot];
     target.at[target_start + slot] = sum;
 }

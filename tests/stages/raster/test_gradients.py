@@ -146,6 +146,8 @@ def test_mipmaps_of_any_size_keep_the_mean(rng, sides):
     assert not found[2, :3].any()
     gradients = checked(texture_backward, noise(rng, 9, 13, 3), image, uv, "mipmap", "repeat", steps)
     assert all(np.isfinite(one).all() for one in gradients.values())
+    d_image = texture_backward(noise(rng, 9, 13, 3), image, uv, "mipmap", "repeat", steps)["image"]
+    assert d_image.storage.nbytes == d_image.nbytes  # an export saves a whole buffer
 
 
 def coverage(positions, triangles, size):

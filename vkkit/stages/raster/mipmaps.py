@@ -30,7 +30,7 @@ def _halve(shape: tuple[int, ...], fine: int, source: tuple[Array, int], target:
         channels=channels,
         n=n,
         threads=n,
-        config={"BACKWARD": back, "even": sides[0] % 2 == sides[1] % 2 == 0},
+        config={"backward": back, "even": sides[0] % 2 == sides[1] % 2 == 0},
     )
 
 
@@ -44,8 +44,11 @@ def build_mipmaps(image: Array) -> Array:
     return mipmaps
 
 
-def collapse(d_levels: Array, shape: tuple[int, ...]) -> None:
-    """Adds the gradients of all the levels, which lie in one row, to that of the first."""
-    starts = level_starts(shape)
+def collapse(d_levels: Array, shape: tuple[int, ...]) -> Array:
+    """The image's gradient, from those of all its levels, which lie in one row and are overwritten."""
+    if (starts := level_starts(shape))[1] == d_levels.capacity:
+        return d_levels.reshape(shape)
+    d_image = empty(shape, np.float32)  # not a view of the first level, which would keep the others alive
     for level in reversed(range(len(starts) - 2)):
-        _halve(shape, level, (d_levels, starts[level + 1]), (d_levels, starts[level]), True)
+        _halve(shape, level, (d_levels, starts[level + 1]), (d_levels if level else d_image, starts[level]), True)
+    return d_image

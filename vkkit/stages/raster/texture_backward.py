@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from vkkit.kit import Array, Config, length_of, same_length, shader, stage, view_of, zeros
+from vkkit.kit import Array, Config, length_of, same_length, shader, stage, zeros
 from vkkit.stages.raster.gradients import SPACE, as_images, in_tiles, require_known, zeros_for
 from vkkit.stages.raster.inputs import pixel_vectors, shaped_input
 from vkkit.stages.raster.mipmaps import batch_shape, build_mipmaps, collapse, level_starts
@@ -74,11 +74,7 @@ def texture_backward(
         images=images,
         **in_tiles(config, images, height, width, items=config["items"], **constants, **pixel_vectors(channels)),
     )
-    if d_levels is None:
-        return gradients
-    if mipmapped:
-        collapse(d_levels, shape)
-    return {"image": view_of(d_levels, shape)} | gradients
+    return gradients if d_levels is None else {"image": collapse(d_levels, shape)} | gradients
 
 
 def backward(
