@@ -7,10 +7,11 @@ which gives a few sums for each splat, and through the projection, which turns t
 from typing import Any
 
 from vkkit.errors import UnsupportedError
-from vkkit.kit import Array, Config, ceil_div, device, empty, fill, float32_input, pick, shader, stage, zeros
+from vkkit.kit import Array, Config, ceil_div, empty, fill, float32_input, pick, shader, stage, zeros
 from vkkit.scene.camera import DeviceCamera
 from vkkit.scene.splats import Splats
 from vkkit.stages.arrays.elementwise import elementwise
+from vkkit.stages.raster.gradients import float_atomics
 from vkkit.stages.scans.scan import reduce
 from vkkit.stages.splats import reference
 from vkkit.stages.splats.render_splats import Frame, Tiling, prepare_scene
@@ -82,7 +83,6 @@ def render_splats_backward(
     gradients = {name: x.empty_like().with_count(x.device_count) for name, x in parts.items() if name in wanted}
     d_rows = empty((ceil_div(n, tiling.lanes), 3, 4)) if "world_to_camera" in wanted else None
     layout = _needed_sums(set(wanted), cotangent, splats.degree, saved["antialiased"])
-    atomics = "shaderBufferFloat32AtomicAdd" in device().features
     projection = {"local_size": 128, "COEFFICIENTS": splats.sh.full_shape[1], "ANTIALIASED": saved["antialiased"]}
     sums = empty((n, layout["SUMS"]))
 
@@ -97,7 +97,7 @@ def render_splats_backward(
             depth=None if cotangent.depth is None else frame.depth,
             **{f"d_{name}": one for name, one in cotangent._asdict().items()},
             sums=sums,
-            config=config | layout | {"WITH_DEPTH": cotangent.depth is not None, "FLOAT_ATOMICS": atomics},
+            config=config | layout | float_atomics() | {"WITH_DEPTH": cotangent.depth is not None},
         )
 
     if n and (gradients or d_rows is not None):
