@@ -29,6 +29,7 @@ def cases(size: int = 20_000) -> Iterator[Case]:
     # Not at the top, since these load Vulkan, whose absence is to be explained.
     from vkkit.stages.raster.antialias import antialias_backward
     from vkkit.stages.raster.interpolate_backward import interpolate_backward
+    from vkkit.stages.raster.pixel_derivatives import pixel_derivatives_backward
     from vkkit.stages.raster.rasterize_backward import rasterize_backward
     from vkkit.stages.raster.texture_backward import texture_backward
     from vkkit.stages.splats.render_splats_backward import render_splats_backward
@@ -78,6 +79,7 @@ def cases(size: int = 20_000) -> Iterator[Case]:
         vkkit.class_outliers: lambda: (*columns, vkkit.class_stats(*columns)),
         vkkit.render_splats: lambda: (vkkit.Splats(points, *shapes), camera),
         render_splats_backward: drawn,
+        pixel_derivatives_backward: lambda: (picture[..., :2], points[:, :1], vkkit.rasterize(*mesh), mesh[0]),
     }
     for stage, arguments in inputs.items():
         yield Case(stage.name, stage, arguments)
