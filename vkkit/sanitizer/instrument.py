@@ -210,7 +210,8 @@ class _Rewriter:
         else:
             fields["runs"] = pointers.runs(path.target, self._parts.get(instruction[2]) if opcode == Op.Load else None)
         is_vector = opcode == Op.Load and editor.types[path.target.type][0] == Op.TypeVector
-        from_library = editor.source and editor.source.mentions("VKKIT_CORE") and editor.member_name(block, 0) == "at"
+        first_member = editor.module.member_names.get((block, 0))
+        from_library = editor.source and editor.source.mentions("VKKIT_CORE") and first_member == "at"
         fields["padded"] = bool(is_vector and path.space == Space.PhysicalStorageBuffer and from_library)
         fields["swaps"] = opcode == Op.AtomicCompareExchange
         fields["answers"] = _ACTIONS[opcode] == "atomic" and instruction[2] in self._parts

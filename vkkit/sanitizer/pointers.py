@@ -75,7 +75,7 @@ class Pointers:
         if opcode == Op.TypeStruct:
             members = self._members(path.target.type)
             if path.target.type == self._editor.pointee(path.root):
-                path.member = self._editor.member_name(path.target.type, self.number(index))
+                path.member = self._editor.module.member_names.get((path.target.type, self.number(index)), "")
                 path.has_siblings = len(members) > 1
             offset, path.target = members[self.number(index)]
             path.offset += offset

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import contextlib
+import copy
 import itertools
 import struct
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from vkkit.runtime.compile.compiler import compile_glsl
 from vkkit.runtime.compile.spirv import Module
-from vkkit.runtime.compile.words import Mark, Op, Space, assembled, instructions, string, string_length, string_words
+from vkkit.runtime.compile.words import Mark, Op, Space, assembled, instructions, string_length, string_words
 
 Instruction = list[int]  # the opcode, then its operands
 OURS = "vkkit."  # starts the name of all that a rewriting adds; no shading language allows the dot
@@ -56,7 +56,7 @@ class Editor:
         self.types: dict[int, Instruction] = {}  # each without its own id
         self.values: dict[int, Instruction] = {}  # the instruction that gives each
         self.constants: set[int] = set()  # and all else that is declared outside the functions
-        self.marks: defaultdict[int | tuple[int, int], dict[int, int]] = defaultdict(dict)
+        self.marks = copy.deepcopy(module.marks)  # `mark` adds to them
         self._known: dict[tuple[int, ...], int] = {}
         for opcode, operands in instructions(module.code):
             self._read([opcode, *operands])
@@ -75,20 +75,20 @@ class Editor:
                 self.values[operands[1]] = instruction
         elif opcode in _SECTION_OF:
             self._sections[_SECTION_OF[opcode]].append(instruction)
-            if opcode == Op.Decorate:
-                self.marks[operands[0]][operands[1]] = operands[-1]
-            elif opcode == Op.MemberDecorate:
-                self.marks[operands[0], operands[1]][operands[2]] = operands[-1]
         else:
-            self._globals.append(instruction)
-            if opcode in (Op.Line, Op.NoLine, Op.TypeForwardPointer):
-                return
-            if operands[0] in self.types:
-                self.values[operands[1]] = instruction
-                self.constants.add(operands[1])
-            else:
-                self.types[operands[0]] = [opcode, *operands[1:]]
-                self._known.setdefault((opcode, *operands[1:]), operands[0])
+            self._read_global(instruction)
+
+    def _read_global(self, instruction: Instruction) -> None:
+        opcode, *operands = instruction
+        self._globals.append(instruction)
+        if opcode in (Op.Line, Op.NoLine, Op.TypeForwardPointer):
+            return
+        if operands[0] in self.types:
+            self.values[operands[1]] = instruction
+            self.constants.add(operands[1])
+        else:
+            self.types[operands[0]] = [opcode, *operands[1:]]
+            self._known.setdefault((opcode, *operands[1:]), operands[0])
 
     def declared(self, opcode: Op) -> list[Instruction]:
         """Its capabilities, strings, names or the like."""
@@ -127,11 +127,6 @@ class Editor:
             self._read_global([opcode, type_, self._known[key], *operands])
         return self._known[key]
 
-    def _read_global(self, instruction: Instruction) -> None:
-        code, self.code = self.code, []
-        self._read(instruction)
-        self.code = code
-
     def variable(self, name: str, type_: int, space: Space, *initial: int) -> int:
         self._read_global([Op.Variable, self.type(Op.TypePointer, space, type_), id_ := self.new_id(), space, *initial])
         self.declare([Op.Name, id_, *string_words(OURS + name)])
@@ -153,9 +148,6 @@ class Editor:
     def mark(self, id_: int, mark: Mark, *operands: int) -> None:
         self._sections[-1].append([Op.Decorate, id_, mark, *operands])
         self.marks[id_][mark] = operands[-1] if operands else mark
-
-    def member_name(self, struct: int, index: int) -> str:
-        return next((string(one[3:]) for one in self.declared(Op.MemberName) if one[1:3] == [struct, index]), "")
 
     def is_ours(self, id_: int) -> bool:
         return self.module.names.get(id_, "").startswith(OURS)

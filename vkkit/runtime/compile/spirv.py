@@ -48,8 +48,8 @@ class Module:
         self.extensions: set[str] = set()
         self.modes: list[tuple[int, ...]] = []  # execution modes with their operands, but for the workgroup's size
         self.names: dict[int, str] = {}
-        self._member_names: dict[tuple[int, int], str] = {}
-        self._marks: defaultdict[int | tuple[int, int], dict[int, int]] = defaultdict(dict)  # decorations
+        self.member_names: dict[tuple[int, int], str] = {}
+        self.marks: defaultdict[int | tuple[int, int], dict[int, int]] = defaultdict(dict)  # decorations
         self._definitions: dict[int, tuple[int, tuple[int, ...]]] = {}
         self.variables: list[tuple[int, int, int]] = []  # id, pointer type, storage class
         self._local_size: tuple[bool, tuple[int, ...]] = (False, (1, 1, 1))  # whether they are ids, and the three
@@ -74,15 +74,15 @@ class Module:
         elif opcode == Op.Name:
             self.names[operands[0]] = string(operands[1:])
         elif opcode == Op.MemberName:
-            self._member_names[operands[0], operands[1]] = string(operands[2:])
+            self.member_names[operands[0], operands[1]] = string(operands[2:])
         elif opcode == Op.Decorate:
-            self._marks[operands[0]][operands[1]] = operands[-1]
+            self.marks[operands[0]][operands[1]] = operands[-1]
         elif opcode == Op.MemberDecorate:
-            self._marks[operands[0], operands[1]][operands[2]] = operands[-1]
+            self.marks[operands[0], operands[1]][operands[2]] = operands[-1]
         elif opcode in (Op.GroupDecorate, Op.GroupMemberDecorate):
             members = zip(operands[1::2], operands[2::2], strict=False)
             for target in operands[1:] if opcode == Op.GroupDecorate else members:
-                self._marks[target] |= self._marks[operands[0]]
+                self.marks[target] |= self.marks[operands[0]]
         elif opcode in (Op.ExecutionMode, Op.ExecutionModeId) and operands[1] in (LOCAL_SIZE, LOCAL_SIZE_ID):
             self._local_size = (opcode == Op.ExecutionModeId, operands[2:])
         elif opcode == Op.ExecutionMode:
@@ -95,7 +95,7 @@ class Module:
             self._definitions[operands[0]] = (opcode, operands[1:])
         elif Op.ConstantTrue <= opcode <= Op.SpecConstantOp:
             self._definitions[operands[1]] = (opcode, (operands[0], *operands[2:]))
-            if opcode in _COMPOSITE and self._marks[operands[1]].get(Mark.BuiltIn) == _WORKGROUP_SIZE:
+            if opcode in _COMPOSITE and self.marks[operands[1]].get(Mark.BuiltIn) == _WORKGROUP_SIZE:
                 self._local_size = (True, operands[2:])  # it overrides the execution mode
 
     @functools.cached_property
@@ -112,7 +112,7 @@ class Module:
     def _specializable(self) -> dict[int, int]:
         """The constant_id of each specialisation constant."""
         return {
-            id_: self._marks[id_][Mark.SpecId] for id_ in self._definitions if Mark.SpecId in self._marks.get(id_, ())
+            id_: self.marks[id_][Mark.SpecId] for id_ in self._definitions if Mark.SpecId in self.marks.get(id_, ())
         }
 
     def constants(self) -> dict[str, tuple[int, np.dtype]]:
@@ -161,7 +161,7 @@ class Module:
     def shared_bytes(self, values: Mapping[int, Any]) -> int:
         types = self._own(Space.Workgroup)
         sizes = [self._packed_bytes(type_, values) for type_ in types]
-        overlaid = any(Mark.Block in self._marks[type_] for type_ in types)  # shared blocks all start at one address
+        overlaid = any(Mark.Block in self.marks[type_] for type_ in types)  # shared blocks all start at one address
         return max(sizes) if overlaid else sum(sizes)
 
     def push_constants(self, values: Mapping[int, Any]) -> Type:
@@ -191,15 +191,13 @@ class Module:
         return {id_ for id_, _, storage in self.variables if storage in bound and id_ not in self._used}
 
     def _binding(self, id_: int, block: int, storage: int, values: Mapping[int, Any]) -> Binding:
-        marks, name, (opcode, operands) = self._marks[id_], self.names.get(id_), self._definitions.get(block, (0, ()))
+        marks, name, (opcode, operands) = self.marks[id_], self.names.get(id_), self._definitions.get(block, (0, ()))
         one = Binding("", *self.place(id_), "", Type(), id_ in self._used)
         what = "an array of descriptors" if opcode in (Op.TypeArray, Op.TypeRuntimeArray) else "of another kind"
         if opcode == Op.TypeStruct:
-            one.kind = (
-                "uniform" if storage == Space.Uniform and Mark.BufferBlock not in self._marks[block] else "buffer"
-            )
+            one.kind = "uniform" if storage == Space.Uniform and Mark.BufferBlock not in self.marks[block] else "buffer"
             one.type = self._type(block, values, {}, False)
-            only = self._member_names.get((block, 0)) if len(operands) == 1 else None
+            only = self.member_names.get((block, 0)) if len(operands) == 1 else None
             one.nicknames = [nickname for nickname in (only, self.names.get(block)) if nickname]
         elif opcode == Op.TypeSampler:
             one.kind = "sampler state"
@@ -227,7 +225,7 @@ class Module:
 
     def place(self, id_: int) -> tuple[int, int]:
         """A variable's set and binding."""
-        return self._marks[id_].get(Mark.DescriptorSet, 0), self._marks[id_].get(Mark.Binding, 0)
+        return self.marks[id_].get(Mark.DescriptorSet, 0), self.marks[id_].get(Mark.Binding, 0)
 
     @functools.cached_property
     def _filtered(self) -> set[tuple[int, int]]:
@@ -262,9 +260,9 @@ class Module:
         if opcode == Op.TypePointer:
             return Type(np.dtype(np.uint64), pointee=self._behind(id_, values) if follow else None)
         if opcode == Op.TypeStruct:
-            members, all_marks = {}, [self._marks[id_, index] for index in range(len(operands))]
+            members, all_marks = {}, [self.marks[id_, index] for index in range(len(operands))]
             for index, (member, own) in enumerate(zip(operands, all_marks, strict=True)):
-                name = self._member_names.get((id_, index)) or str(index)
+                name = self.member_names.get((id_, index)) or str(index)
                 name = str(index) if name in members else name
                 members[name] = (own.get(Mark.Offset, 0), self._type(member, values, own, follow))
             readonly = all(Mark.NonWritable in own for own in all_marks)
@@ -279,16 +277,16 @@ class Module:
             strides, order = strides[::-1] if Mark.RowMajor in marks else strides, -1 if self._transposed else 1
             return Type(inner.scalar, shape[::order], strides[::order])
         inner.shape = (self._length(operands[1], values) if opcode == Op.TypeArray else 0, *inner.shape)
-        inner.strides = (self._marks[id_].get(Mark.ArrayStride, 0), *inner.strides)
+        inner.strides = (self.marks[id_].get(Mark.ArrayStride, 0), *inner.strides)
         return inner
 
     def _behind(self, pointer: int, values: Mapping[int, Any]) -> Type:
         """The block that a buffer reference points at. Slang's `float*` points at the first of any number."""
         block = self._pointee(pointer)
         type_ = self._type(block, values, {}, False)
-        if Mark.Block in self._marks[block]:
+        if Mark.Block in self.marks[block]:
             return type_
-        stride = self._marks[pointer].get(Mark.ArrayStride, type_.nbytes)
+        stride = self.marks[pointer].get(Mark.ArrayStride, type_.nbytes)
         type_.shape, type_.strides = (0, *type_.shape), (stride, *type_.strides)
         return Type(members={"0": (0, type_)})
 
@@ -307,7 +305,7 @@ class Module:
 
     def value(self, id_: int, values: Mapping[int, Any]) -> Any:
         """A constant, which may be an expression of specialisation constants. LookupError if it cannot be known."""
-        if (constant_id := self._marks[id_].get(Mark.SpecId, -1)) in values:
+        if (constant_id := self.marks[id_].get(Mark.SpecId, -1)) in values:
             return values[constant_id]
         opcode, (type_, *operands) = self._definitions[id_]
         if opcode in _TRUE + _FALSE:

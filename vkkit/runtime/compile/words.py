@@ -121,7 +121,6 @@ class Space(IntEnum):
     Uniform = 2
     Workgroup = 4
     Private = 6
-    Function = 7
     PushConstant = 9
     StorageBuffer = 12
     PhysicalStorageBuffer = 5349
