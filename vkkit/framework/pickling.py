@@ -37,19 +37,19 @@ def _storage(contents: np.ndarray, readonly: bool) -> Storage:
     return storage
 
 
-def _image(kind: Any, arguments: tuple[Any, ...], rows: Storage) -> Any:
+def _image(kind: Any, arguments: tuple[Any, ...], texels: np.ndarray) -> Any:
+    rows = _storage(texels, readonly=False)
     image = kind(rows.device, *arguments)
     start_untraced(rows.device, Copy(Span(rows, rows.nbytes), image))
     return image
 
 
 def _reduce_image(image: BareImage) -> tuple[Any, ...]:
-    rows = image.device.pool.allocate(image.nbytes)
-    start_untraced(image.device, Copy(image, Span(rows, rows.nbytes)))
+    texels = transfer.contents(image)
     if isinstance(image, Image):
-        return _image, (Image, (image.shape, image.texel, image.sampling), rows)
+        return _image, (Image, (image.shape, image.texel, image.sampling), texels)
     depth = image.extent[2] if image.dimensions == 3 else None
-    return _image, (BareImage, (image.width, image.height, image.texel.vulkan, None, depth, image.sampling), rows)
+    return _image, (BareImage, (image.width, image.height, image.texel.vulkan, None, depth, image.sampling), texels)
 
 
 def _kernel_state(kernel: Kernel) -> dict[str, Any]:
@@ -70,7 +70,7 @@ class _Pickler(cloudpickle.Pickler):
 
     def reducer_override(self, value: Any) -> Any:
         if isinstance(value, Storage):
-            return _storage, (transfer.download(Span(value, value.nbytes)), value.readonly)
+            return _storage, (transfer.contents(value), value.readonly)
         if isinstance(value, BareImage):
             return _reduce_image(value)
         if isinstance(value, Device):

@@ -44,9 +44,7 @@ class Image(BareImage):
     def numpy(self) -> np.ndarray:
         """A copy on the host, as it lies in memory: rgba8 gives uint8. Waits for the work that makes it."""
         stream.before_readback("An image's numpy()", "Read it after the block, or pass the image itself on.")
-        rows = Span(self.device.pool.allocate(self.nbytes), self.nbytes)
-        start_untraced(self.device, Copy(self, rows))
-        return transfer.download(rows).view(self.dtype).reshape(self.shape)
+        return transfer.contents(self).view(self.dtype).reshape(self.shape)
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> np.ndarray:
         if copy is False:

@@ -15,8 +15,7 @@ from vkkit.framework.export.memory import Memory, memories, unique
 from vkkit.framework.export.work import Work
 from vkkit.runtime.compile.interface import Binding, Type
 from vkkit.runtime.execute import encoder, transfer
-from vkkit.runtime.execute.commands import Barrier, Command, Copy, Dispatch, Fill, Span, Update
-from vkkit.runtime.execute.program import start_untraced
+from vkkit.runtime.execute.commands import Barrier, Command, Copy, Dispatch, Fill, Update
 from vkkit.runtime.vulkan.command_buffer import DESCRIPTOR_TYPES
 from vkkit.runtime.vulkan.image import FILTERS, WRAPS, Image
 from vkkit.runtime.vulkan.memory import ALIGNMENT
@@ -96,7 +95,7 @@ class _Writer:
                 for name, view in others
             ]
         if memory.contents is not None and storage.nbytes:
-            entry["file"] = self._file(memory.name, ".bin", functools.partial(_download, memory.contents))
+            entry["file"] = self._file(memory.name, ".bin", functools.partial(transfer.contents, memory.contents))
         return entry
 
     @staticmethod
@@ -115,7 +114,7 @@ class _Writer:
         if others := [*memory.named][1:]:
             entry["aliases"] = [{"name": name} for name in others]
         if memory.contents is not None:
-            entry["file"] = self._file(memory.name, ".bin", functools.partial(_download, memory.contents))
+            entry["file"] = self._file(memory.name, ".bin", functools.partial(transfer.contents, memory.contents))
         return entry
 
     def _kernel(self, pipeline: Pipeline) -> str:
@@ -209,14 +208,6 @@ class _Writer:
                 value = np.ndarray(member.shape, member.scalar, data, at, member.strides)
                 values.append({"name": name, "at": at, "type": value.dtype.name, "value": str(value.tolist())})
         return {"push_constants": data.hex(), "addresses": addresses, "values": values}
-
-
-def _download(storage: Any) -> np.ndarray:
-    if not isinstance(storage, Image):
-        return transfer.download(Span(storage, storage.nbytes))
-    rows = Span(storage.device.pool.allocate(storage.nbytes), storage.nbytes)
-    start_untraced(storage.device, Copy(storage, rows))
-    return transfer.download(rows)
 
 
 def _members(struct: Type, prefix: str = "", start: int = 0) -> Iterator[tuple[str, int, Type]]:

@@ -40,7 +40,7 @@ class Texels:
         self.storage, self.start = image.device.pool.allocate(self.nbytes), 0
 
     def numpy(self) -> np.ndarray:
-        return transfer.download(Span(self.storage, self.nbytes)).view(self.dtype).reshape(self.shape)
+        return transfer.contents(self.storage).view(self.dtype).reshape(self.shape)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
         return np.asarray(self.numpy(), dtype)

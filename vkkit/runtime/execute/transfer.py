@@ -10,6 +10,7 @@ import numpy as np
 from vkkit.runtime.execute.commands import Copy, Span, Update
 from vkkit.runtime.execute.program import start_untraced
 from vkkit.runtime.vulkan.device import Device
+from vkkit.runtime.vulkan.image import Image
 from vkkit.runtime.vulkan.memory import Storage
 
 CHUNK_BYTES = 32 << 20
@@ -99,3 +100,12 @@ def download(source: Span) -> np.ndarray:
             device.wait(ticket)
             _copy(part, chunks[turn % 2].mapped[: len(part)])
     return data
+
+
+def contents(whole: Storage | Image) -> np.ndarray:
+    """All the bytes of a storage, or of an image's texels row by row."""
+    if not isinstance(whole, Image):
+        return download(Span(whole, whole.nbytes))
+    rows = Span(whole.device.pool.allocate(whole.nbytes), whole.nbytes)
+    start_untraced(whole.device, Copy(whole, rows))
+    return download(rows)
