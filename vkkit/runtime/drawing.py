@@ -7,7 +7,7 @@ from vkkit.runtime import alignment
 from vkkit.runtime.arguments import Signature
 from vkkit.runtime.array import Array
 from vkkit.runtime.execute import stream
-from vkkit.runtime.execute.commands import CopyImage, Draw
+from vkkit.runtime.execute.commands import Copy, Draw, Span
 from vkkit.runtime.vulkan.device import Device
 from vkkit.runtime.vulkan.graphics import Framebuffer, GraphicsPipeline
 from vkkit.runtime.vulkan.image import Image
@@ -30,4 +30,6 @@ def draw(name: str, target: Framebuffer, clears: Sequence[int], indices: Array, 
 
 def copy_image(image: Image, name: str, target: Array, start: int) -> None:
     """An image's texels into an array, row by row, from the byte `start`. A trace lists the array under `name`."""
-    stream.emit(target.device, CopyImage(image, name, target, start))
+    command = Copy(image, Span(target.storage, image.nbytes, start))
+    command.name, command.reads, command.writes = "copy image", {"image": image}, {name: target}
+    stream.emit(target.device, command)

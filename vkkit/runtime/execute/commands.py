@@ -11,7 +11,6 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from vkkit.runtime.vulkan.graphics import Framebuffer, GraphicsPipeline
-from vkkit.runtime.vulkan.image import Image
 from vkkit.runtime.vulkan.memory import Storage
 from vkkit.runtime.vulkan.pipeline import Pipeline
 
@@ -118,16 +117,6 @@ class Draw(Command):
         self.name, self.pipeline, self.target, self.clears = name, pipeline, target, clears
         self.constants, self.pointers = constants, pointers
         self.reads, self.writes = reads, {**target.colors, "depth buffer": target.depth}
-
-
-class CopyImage(Command):
-    """An image's texels into an array, row by row, from the byte `start`."""
-
-    name = "copy image"
-
-    def __init__(self, image: Image, label: str, target: Memory, start: int) -> None:
-        self.image, self.target, self.start = image, target, start
-        self.reads, self.writes = {"image": image}, {label: target}
 
 
 # The last two never reach the encoder: `program.expanded` puts plain commands in their place.

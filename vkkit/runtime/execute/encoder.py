@@ -4,18 +4,7 @@ import struct
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from vkkit.runtime.execute.commands import (
-    Barrier,
-    Command,
-    Copy,
-    CopyImage,
-    Dispatch,
-    Draw,
-    Fill,
-    Span,
-    Timestamp,
-    Update,
-)
+from vkkit.runtime.execute.commands import Barrier, Command, Copy, Dispatch, Draw, Fill, Timestamp, Update
 from vkkit.runtime.vulkan import vk
 from vkkit.runtime.vulkan.command_buffer import ANY_WRITE, Call, CommandBuffer, Use, barrier
 from vkkit.runtime.vulkan.graphics import BOTH_STAGES
@@ -210,17 +199,12 @@ def _copy_texels(source: Any, target: Any) -> list[Call]:
     return [(lib.vkCmdCopyBufferToImage, (buffer, image.handle, general, 1, region), False)]
 
 
-def _copy_image(command: CopyImage) -> list[Call]:
-    return _copy_texels(command.image, Span(command.target.storage, command.image.nbytes, command.start))
-
-
 _ENCODERS: dict[type[Command], Callable[[Any], list[Call]]] = {
     Fill: _fill,
     Update: _update,
     Copy: _copy,
     Dispatch: _dispatch,
     Draw: _draw,
-    CopyImage: _copy_image,
     Barrier: lambda command: [],
     Timestamp: lambda command: [(CommandBuffer.write_timestamp, (), True)],
 }
