@@ -40,9 +40,9 @@ def _images_are_marked(monkeypatch):
 @pytest.fixture
 def unguarded():
     """For tests of memory use: guards keep every array alive."""
-    from vkkit.runtime.execute import poison
+    from vkkit.runtime.execute import context
 
-    with poison.unguarded():
+    with context.Block(guards=None):
         yield
 
 

@@ -17,7 +17,7 @@ from vkkit import kit
 from vkkit.framework import plans, tuned
 from vkkit.runtime import watch
 from vkkit.runtime.compile import source
-from vkkit.runtime.execute import poison
+from vkkit.runtime.execute import context, poison
 from vkkit.runtime.kernel import Kernel
 from vkkit.runtime.vulkan.device import Device
 
@@ -33,7 +33,7 @@ void main() { uint i = gl_GlobalInvocationID.x; if (i < y.length()) y[i] = x[i] 
 @pytest.fixture(params=["guarded", "unguarded"])
 def either_memory(request):
     """Without guards, temporaries share an allocation and addresses recur, so encoded calls are reused."""
-    with poison.Guards() if request.param == "guarded" else poison.unguarded():
+    with poison.Guards() if request.param == "guarded" else context.Block(guards=None):
         yield
 
 
@@ -259,7 +259,7 @@ def test_work_that_is_held_back_starts_with_no_further_call(device, unguarded):
 
 def test_threads_share_plans(unguarded):
     def work(seed):
-        with poison.unguarded():
+        with context.Block(guards=None):
             data = np.random.default_rng(seed).integers(0, 999, (30, 500), np.uint32)
             results = [vkkit.scan(vkkit.sort(row)) for row in data]
         assert np.array_equal(results, np.cumsum(np.sort(data), axis=1))

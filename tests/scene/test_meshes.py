@@ -10,7 +10,7 @@ import trimesh
 
 import vkkit
 from vkkit.stages.raster.texture import texture_reference
-from vkkit.views.scenes.shading import shade_mesh
+from vkkit.views.scenes.shading import mesh_buffers
 
 SQUARE = """v 0 0 0
 v 1 0 0
@@ -32,7 +32,7 @@ def saved(folder, name, data):
 
 def from_the_front(mesh, size=40):
     camera = vkkit.Camera.frame(mesh.vertices, 0, 0, "+y", width=size, height=size)
-    return shade_mesh(mesh, camera.view_proj, (size, size)).numpy()
+    return mesh_buffers(mesh, camera.view_proj, (size, size)).picture.numpy()
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ import pytest
 
 import vkkit
 from vkkit.scene.meshes import Material
-from vkkit.views.scenes.shading import shade_mesh
+from vkkit.views.scenes.shading import mesh_buffers
 
 CORNERS = np.float32([[-1, -1, 0], [1, -1, 0], [-1, 1, 0], [1, 1, 0]])
 QUAD = [[0, 1, 2], [2, 1, 3]]
@@ -16,17 +16,17 @@ def test_shading_replays_from_another_camera():
     near, far = (vkkit.Camera.look_at((0, 0, z), width=30, height=20).view_proj for z in (1, 9))
     view_proj = vkkit.array(near)
     with vkkit.record() as pipeline:
-        picture = shade_mesh(mesh, view_proj, (20, 30))
+        picture = mesh_buffers(mesh, view_proj, (20, 30)).picture
     assert picture.numpy().min() > 0.5
     view_proj.write(far)
     pipeline.run()
     assert picture.numpy().any(axis=-1).sum() == 6 * 6
-    np.testing.assert_array_equal(picture, shade_mesh(mesh, far, (20, 30)))
+    np.testing.assert_array_equal(picture, mesh_buffers(mesh, far, (20, 30)).picture)
 
 
 def test_a_texture_needs_three_channels():
     with pytest.raises(ValueError, match="three channels"):
-        shade_mesh(vkkit.Mesh(CORNERS, QUAD, uvs=CORNERS[:, :2], texture=np.ones((2, 2))), np.eye(4), (4, 4))
+        mesh_buffers(vkkit.Mesh(CORNERS, QUAD, uvs=CORNERS[:, :2], texture=np.ones((2, 2))), np.eye(4), (4, 4))
 
 
 @pytest.mark.parametrize("uvs", [None, CORNERS[:, :2] / 2 + 0.5])

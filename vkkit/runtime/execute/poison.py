@@ -66,8 +66,3 @@ class Guards(context.Block):
             for index in np.flatnonzero((words.reshape(len(edges), -1) != POISON).any(axis=1)):
                 side = "past the end" if index % 2 else "before the start"
                 raise AssertionError(f"A shader wrote {side} of a {arrays[index // 2][2]} array.")
-
-
-def unguarded() -> context.Block:
-    """Ordinary memory again, inside a guarded block."""
-    return context.Block(guards=None)

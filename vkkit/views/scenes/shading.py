@@ -113,6 +113,7 @@ def _at_pixels(mesh: Mesh, name: str, values: Any, channels: tuple[int, ...], ra
 
 
 def mesh_buffers(mesh: Mesh, view_proj: Array | ArrayLike, size: tuple[int, int]) -> Buffers:
+    """The picture is [H, W, 3] float32 in 0..1, on black: its base colour, or else clay, lit by its normals."""
     points, matrix = float32_input(mesh.vertices, "vertices"), float32_input(view_proj, "view_proj")
     if points.full_shape[1:] != (3,) or matrix.full_shape != (4, 4):
         raise ValueError(f"Drawing a mesh takes [V, 3] vertices and a 4x4 view_proj; got {points!r} and {matrix!r}.")
@@ -133,8 +134,3 @@ def mesh_buffers(mesh: Mesh, view_proj: Array | ArrayLike, size: tuple[int, int]
     inputs = {"triangle": raster.triangle, "normals": normals, "colors": colors, "view_proj": matrix}
     shader("shading/light")(inputs, picture=picture, ambient=ambient, n=n, threads=n)
     return Buffers(raster, normals, uvs, picture)
-
-
-def shade_mesh(mesh: Mesh, view_proj: Array | ArrayLike, size: tuple[int, int]) -> Array:
-    """[H, W, 3] float32 in 0..1, on black: its base colour, or else clay, lit by its normals."""
-    return mesh_buffers(mesh, view_proj, size).picture
