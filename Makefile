@@ -69,9 +69,10 @@ env-torch: .conda-torch/.installed
 test-torch: env-torch
 	$(NO_IMAGES) GALLIVM_PERF=nopt .conda-torch/bin/python -m pytest -q tests/gradients/test_pytorch.py
 
-# Runs the notebooks again, all of them or those in NOTEBOOKS, and stores their outputs.
+# Runs the notebooks again, all of them or those in NOTEBOOKS, and stores their outputs. The README's picture is made of those.
 pictures: env
 	"$(BIN)/python" notebooks/store.py $(NOTEBOOKS)
+	"$(BIN)/python" docs/overview.py
 
 benchmark: env
 	"$(BIN)/python" -m benchmarks

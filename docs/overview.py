@@ -1,25 +1,42 @@
-"""Draws overview.png, the README's picture: `python docs/overview.py`."""
+"""Draws overview.png, the README's picture, from the notebooks' stored outputs: `python docs/overview.py`."""
 
+import base64
 import io
+import json
 from pathlib import Path
 
-import numpy as np
-from PIL import Image
-
-import vkkit
-from vkkit.views import order_picture
-from vkkit.views.style import as_bytes, png
+from matplotlib.font_manager import findfont
+from PIL import Image, ImageDraw, ImageFont
 
 ROOT = Path(__file__).parents[1]
-HEIGHT = 400
+WIDTH, HEADING, MARGIN = 900, 64, 20  # of a panel, in pixels
+ROWS = [  # each panel's heading, notebook and cell
+    [
+        ("Take gradients through a renderer", "15_fit_splats", "5a79149a"),
+        ("Tune your own shader", "12_kernel_lab", "lab-28"),
+    ],
+    [
+        ("See what each pass of a sort wrote", "04_radix_sort", "cell-3"),
+        ("Find your shader's bugs, by line and thread", "12_kernel_lab", "lab-07"),
+    ],
+]
 
-splats = vkkit.load_splats(ROOT / "data/garden.splat")
-sharp, coarse = (vkkit.Camera.frame(splats.means, zoom=1.05, width=side, height=side) for side in (2 * HEIGHT, 300))
-order = order_picture(splats.means, coarse, vkkit.depth_sort(splats.means, coarse.view_proj).indices, "Depth order")
-order.set_size_inches(4.6, 4)
-heatmap = vkkit.load_sweep(ROOT / "data/sweeps/sort.jsonl").heatmap("local_size", "groups", digit_bits=8)
-heatmap.set_size_inches(5.4, 4)
 
-render = Image.fromarray(as_bytes(vkkit.render_splats(splats, sharp, (1, 1, 1)).color.numpy())).reduce(2)
-panels = [render, *(Image.open(io.BytesIO(png(figure))).convert("RGB") for figure in (order, heatmap))]
-Image.fromarray(np.hstack(panels)).save(ROOT / "docs/overview.png", optimize=True)
+def stored_picture(notebook: str, cell_id: str) -> Image.Image:
+    cells = json.loads((ROOT / f"notebooks/{notebook}.ipynb").read_bytes())["cells"]
+    (outputs,) = (cell["outputs"] for cell in cells if cell["id"] == cell_id)
+    (text,) = (one["data"]["image/png"] for one in outputs if "image/png" in one.get("data", {}))
+    return Image.open(io.BytesIO(base64.b64decode("".join(text))))
+
+
+rows = [[(heading, stored_picture(*place)) for heading, *place in row] for row in ROWS]
+heights = [HEADING + max(picture.height for _, picture in row) + MARGIN for row in rows]
+sheet = Image.new("RGB", (2 * WIDTH + 3 * MARGIN, MARGIN + sum(heights)), "white")
+font = ImageFont.truetype(findfont("DejaVu Sans:bold"), 30)
+for index, row in enumerate(rows):
+    top = MARGIN + sum(heights[:index])
+    for column, (heading, picture) in enumerate(row):
+        middle = MARGIN + column * (WIDTH + MARGIN) + WIDTH // 2
+        ImageDraw.Draw(sheet).text((middle, top + 10), heading, "#222222", font, anchor="ma")
+        sheet.paste(picture, (middle - picture.width // 2, top + HEADING))
+sheet.save(ROOT / "docs/overview.png", optimize=True)
