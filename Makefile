@@ -3,7 +3,8 @@ BIN := $(CURDIR)/.conda/bin
 PYTEST := "$(BIN)/python" -m pytest
 NBVAL := $(PYTEST) -q --nbval-lax --nbval-current-env
 # Most of the time goes on compiling shaders that run once, so these runs turn LLVM's optimiser off.
-QUICKLY := GALLIVM_PERF=nopt $(PYTEST) -q
+# They also leave out nbval, which takes over a second to import.
+QUICKLY := GALLIVM_PERF=nopt $(PYTEST) -q -p no:nbval
 # LLVM is twice as quick with AVX-512. vkkit hides that from lavapipe, which crashes with it on reading an image.
 NO_IMAGES := GALLIUM_OVERRIDE_CPU_CAPS=
 # The tests start Python many times, so it must be allowed to keep its bytecode.
