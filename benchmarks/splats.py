@@ -16,13 +16,16 @@ from vkkit.views.scenes.splats import psnr
 
 LEAST_PSNR = 45
 REQUIRED_PLAIN = {1: 2.5, 3: 3, 7: 3.3}  # by the side of the field
-SCREEN_FILLING = "500 that each fill the screen"
+SCREEN_FILLING = "30 that each fill the screen"
 
 field = functools.cache(plant_field)  # the largest takes seconds to make, and the gradients' group draws it too
 
 
-def screen_filling(n: int = 500, opacity: float = 0.05) -> tuple[vkkit.Splats, vkkit.Camera]:
-    """Each covers all of a 1080p picture. They are faint, so a pixel blends hundreds before it is opaque."""
+def screen_filling(n: int = 30, opacity: float = 0.1) -> tuple[vkkit.Splats, vkkit.Camera]:
+    """Each covers all of a 1080p picture, and is too faint to hide the others.
+
+    So few are harder for us than hundreds: one subgroup lists all their tiles, and every atomic hits the same few sums.
+    """
     rng = np.random.default_rng(0)
     means, scales = rng.uniform((-1, -0.5, 2), (1, 0.5, 4), (n, 3)), rng.uniform(4, 8, (n, 3))
     looks = opacity * rng.uniform(0.5, 1.5, n), rng.normal(0, 0.3, (n, 16, 3))
@@ -32,7 +35,7 @@ def screen_filling(n: int = 500, opacity: float = 0.05) -> tuple[vkkit.Splats, v
 
 def shrunk(splats: vkkit.Splats, camera: vkkit.Camera) -> tuple[vkkit.Splats, vkkit.Camera]:
     """For a software device."""
-    return splats[::50], replace(camera, fx=130, fy=130, cx=96, cy=54, width=192, height=108)
+    return splats[:: len(splats) // 2000 + 1], replace(camera, fx=130, fy=130, cx=96, cy=54, width=192, height=108)
 
 
 def gsplat_call(splats: vkkit.Splats, camera: vkkit.Camera) -> Callable[[], Any]:
