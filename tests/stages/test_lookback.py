@@ -35,7 +35,7 @@ def compact(words):
 
 
 def run_lengths(words):
-    checked(vkkit.run_lengths, np.uint32(words < words[0]))
+    checked(vkkit.run_lengths, np.cumsum(words < words[0] >> words[1] % 20, dtype=np.uint32))  # short runs, or long
 
 
 def sort(words):
@@ -110,7 +110,11 @@ def shipped_tiles(stage):
 
 @pytest.mark.parametrize(
     ("stage", "local_size", "items"),
-    [(stage, *tile) for stage in ("scan", "compact", "depth_sort") for tile in sorted(shipped_tiles(stage))],
+    [
+        (stage, *tile)
+        for stage in ("scan", "compact", "run_lengths", "depth_sort")
+        for tile in sorted(shipped_tiles(stage))
+    ],
 )
 def test_every_shipped_tile_with_a_short_last_one(rng, stage, local_size, items):
     """A driver compiles each tile anew, and one got the look-back wrong only if the first subgroup was not full."""
@@ -122,5 +126,7 @@ def test_every_shipped_tile_with_a_short_last_one(rng, stage, local_size, items)
                 checked(vkkit.scan, words, op, dtype=dtype, config=config)
         elif stage == "compact":
             checked(vkkit.compact, words, words < 2**31, config=config)
+        elif stage == "run_lengths":
+            checked(vkkit.run_lengths, words % 3, config=config)
         else:
             cull(words.repeat(2), config | {"variant": "lookback"})

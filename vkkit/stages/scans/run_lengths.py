@@ -22,8 +22,6 @@ from vkkit.kit import (
     uploads,
 )
 
-_DESCRIBING_GROUPS = 2048  # of 256 threads: enough to fill a GPU, and quick to start if most have nothing to do
-
 
 class Runs(NamedTuple):
     values: Array
@@ -64,12 +62,16 @@ def run_lengths(x: Array, *, config: Config) -> Runs:
     if not x.capacity:
         return Runs(values, counts)
 
-    tiles = ceil_div(x.capacity, config["local_size"] * config["items"])
-    both = {"x": bits_of(x), "starts": counts.empty_like(), "runs": (runs := empty((), np.uint32)), **length}
+    tiles, runs = ceil_div(x.capacity, config["local_size"] * config["items"]), empty((), np.uint32)
     kind = glsl_kind(x.dtype) if x.dtype.kind == "f" else "UNSIGNED"  # integers are equal if their bits are
-    shader("run_lengths/starts")(
-        both, state=lookback_state(tiles), groups=tiles, config=config | {"KEY_BITS": bits, "KEY_KIND": kind}
+    shader("run_lengths/run_lengths")(
+        length,
+        x=bits_of(x),
+        values=bits_of(values),
+        counts=counts,
+        runs=runs,
+        state=lookback_state(tiles),
+        groups=tiles,
+        config=config | {"KEY_BITS": bits, "KEY_KIND": kind},
     )
-    groups = min(ceil_div(x.capacity, 256), _DESCRIBING_GROUPS)
-    shader("run_lengths/describe")(both, values=bits_of(values), counts=counts, groups=groups, config={"BITS": bits})
     return Runs(values.with_count(runs), counts.with_count(runs))
