@@ -48,6 +48,27 @@ def test_any_k_up_to_the_length(rng):
     assert_best(x[:, :1000], 300, largest=False)  # which takes a larger workgroup
 
 
+BY_DIGITS = SMALL | {"shrink": 10_000}  # no chunk is that many times k
+
+
+@pytest.mark.subgroups
+def test_a_k_too_large_for_a_chunk(rng):
+    ramp = np.arange(9001)
+    ties = [ramp % 3, ramp * np.nan, np.full(9001, -np.inf), rng.choice([0.0, -0.0], 9001)]
+    rows = np.float32([ramp, -ramp, random_bits(rng, 9001, "float32"), *ties])
+    with vkkit.trace() as trace:
+        for k, largest in (1, True), (3001, True), (4500, False):
+            assert_best(rows, k, largest, BY_DIGITS)
+    assert any("narrow" in step.name for step in trace.steps)
+
+
+def test_a_large_k_of_wide_keys_with_a_length_on_the_device(rng):
+    x = random_bits(rng, 9000, "int64").reshape(-1) >> rng.integers(0, 64, 9000)
+    for length in 0, 7, 2500:
+        result = vkkit.top_k(with_device_length(x[:length], spare=9000), 300, largest=False, config=BY_DIGITS)
+        assert np.array_equal(result.indices, np.argsort(x[:length], kind="stable")[:300])
+
+
 @pytest.mark.parametrize("axis", [0, 1, -1, None])
 def test_every_axis_with_a_length_on_the_device(rng, axis):
     for rows in 0, 2, 300:

@@ -1,4 +1,7 @@
-"""The k best of each row. Chunks of a row give up their k best until few are left, and then those are sorted."""
+"""The k best of each row. Chunks of a row give up their k best until few are left, and then those are sorted.
+
+If k is too large for that, a radix selection finds each row's k-th best key, and those that reach it are sorted.
+"""
 
 import math
 import operator
@@ -19,14 +22,19 @@ from vkkit.kit import (
     shader,
     stage,
     uploads,
+    zeros,
 )
+from vkkit.stages.scans.scan import scan
 from vkkit.stages.sorts.lines import Lines
 from vkkit.stages.sorts.passes import most_threads
 from vkkit.stages.sorts.reference import argsort_reference
 from vkkit.stages.sorts.sort_segments import sort_segments
 
 _SHORT_ROW = 64  # which would leave most of a workgroup with nothing to select from
-_MOST_CHUNK = 32768  # select.comp counts in 16 bits
+_MOST_CHUNK = 32768  # chunk.glsl counts in 16 bits
+_COUNT, _TALLY, _GATHER = range(3)  # the steps of radix.comp
+_RADIX_THREADS = 128  # whole subgroups on every device
+_SEARCH_WORDS = 6 + 256  # as in search.glsl
 
 
 class TopK(NamedTuple):
@@ -40,8 +48,8 @@ def top_k_reference(x: Any, k: int, axis: int | None = -1, largest: bool = True)
     return np.take_along_axis(x, indices, axis), indices
 
 
-def _chunk_for(rows: Array, k: int, config: Config) -> Config | None:
-    """The workgroup that selects from these rows, or None if they are better sorted as they are."""
+def _chunk_for(rows: Array, wanted: int, config: Config) -> Config:
+    """A workgroup that holds so many keys, or as many as the device allows."""
     device, length = rows.device, rows.full_shape[-1]
     threads, items = ceil_div(config["local_size"], device.subgroup_size) * device.subgroup_size, config["items"]
     room = min(_MOST_CHUNK, device.limits["maxComputeSharedMemorySize"] // 2)
@@ -49,41 +57,72 @@ def _chunk_for(rows: Array, k: int, config: Config) -> Config | None:
         raise UnsupportedError(
             f"top_k takes up to 32 'items', and up to {room:,} in a workgroup; got {threads} x {items}."
         )
-    wanted, most = min(config["shrink"] * k, length), min(most_threads(device), room // items)
-    while threads * items < wanted and 2 * threads <= most:
+    while threads * items < wanted and 2 * threads <= min(most_threads(device), room // items):
         threads *= 2
     if items >= 16 and threads * (items // 4) >= length:
         items //= 4
-    worth_it = length > _SHORT_ROW and 2 * k <= min(length, threads * items)
-    return {"local_size": threads, "items": items} if worth_it else None
+    return {"local_size": threads, "items": items}
 
 
-def _select(
-    rows: Array, indices: Array | None, width: Array | None, k: int, largest: bool, group: Config
-) -> tuple[Array, Array, Array | None]:
-    """Shorter rows that still hold the k best, with their indices and their width."""
-    *outer, length = rows.full_shape
-    chunk = group["local_size"] * group["items"]
-    shape = *outer, length // chunk * k + min(length % chunk, k)
-    best, best_indices = empty(shape, rows.dtype), empty(shape, np.uint32)
-    next_width = None if width is None else empty((), np.uint32)
-    shader("top_k/select")(
-        keys=bits_of(rows),
-        indices=indices,
-        best_keys=bits_of(best),
-        best_indices=best_indices,
-        next_width=next_width,
-        width=width,
-        **length_of(rows),
-        rows_each=math.prod(outer[1:]),
-        row_length=length,
-        next_row_length=shape[-1],
-        k=k,
-        largest=largest,
-        groups=math.prod(outer) * ceil_div(length, chunk),
-        config=group | {"KEY_BITS": 8 * rows.dtype.itemsize, "KEY_KIND": glsl_kind(rows.dtype)},
-    )
-    return best.with_count(rows.device_count), best_indices.with_count(rows.device_count), next_width
+class _Rows(NamedTuple):
+    """Keys that still include the k best of each row, with their indices, and how many of a row count."""
+
+    keys: Array
+    indices: Array | None
+    width: Array | None
+
+    def shortened(self, length: int, k: int, largest: bool, group: Config) -> tuple["_Rows", dict[str, Any], Config]:
+        """Room for shorter rows, and the arguments and settings of a shader that fills it through chunk.glsl."""
+        *outer, row_length = self.keys.full_shape
+        best, indices = (empty((*outer, length), dtype) for dtype in (self.keys.dtype, np.uint32))
+        arguments = {"keys": bits_of(self.keys), "indices": self.indices, "width": self.width, **length_of(self.keys)}
+        arguments |= {"best_keys": bits_of(best), "best_indices": indices, "k": k, "largest": largest}
+        arguments |= {"rows_each": math.prod(outer[1:]), "row_length": row_length, "next_row_length": length}
+        settings = group | {"KEY_BITS": 8 * best.dtype.itemsize, "KEY_KIND": glsl_kind(best.dtype)}
+        count = self.keys.device_count
+        return _Rows(best.with_count(count), indices.with_count(count), self.width), arguments, settings
+
+
+def _by_chunks(rows: _Rows, k: int, largest: bool, group: Config) -> _Rows:
+    """The k best of each chunk."""
+    (*outer, length), chunk = rows.keys.full_shape, group["local_size"] * group["items"]
+    best, arguments, settings = rows.shortened(length // chunk * k + min(length % chunk, k), k, largest, group)
+    width = None if rows.width is None else empty((), np.uint32)
+    groups = math.prod(outer) * ceil_div(length, chunk)
+    shader("top_k/select")(arguments, next_width=width, groups=groups, config=settings)
+    return best._replace(width=width)
+
+
+def _by_digits(rows: _Rows, k: int, largest: bool, items: int) -> _Rows:
+    """The k best of each row."""
+    *outer, length = rows.keys.full_shape
+    lines, chunks = math.prod(outer), ceil_div(length, _RADIX_THREADS * items)
+    best, arguments, settings = rows.shortened(k, k, largest, {"local_size": _RADIX_THREADS, "items": items})
+    searches, tallies = zeros((lines, _SEARCH_WORDS), np.uint32), zeros((lines, 2, chunks), np.uint32)
+
+    def issue(step: int, tallies: Array | None) -> None:
+        tables = {"searches": searches, "tallies": tallies}
+        shader("top_k/radix")(arguments | tables, groups=lines * chunks, config=settings | {"step": step})
+
+    for shift in reversed(range(0, settings["KEY_BITS"], 8)):
+        issue(_COUNT, None)
+        sizes = {"rows": lines, "row_length": length, "width": rows.width, "k": k}
+        shader("top_k/narrow")(sizes, searches=searches, shift=shift, groups=lines)
+    issue(_TALLY, tallies)
+    issue(_GATHER, scan(tallies, exclusive=True))
+    return best
+
+
+def _shortlist(rows: _Rows, k: int, largest: bool, config: Config) -> _Rows:
+    """Shortens the rows until they are better sorted as they are."""
+    while True:
+        length = rows.keys.full_shape[-1]
+        group = _chunk_for(rows.keys, wanted := min(max(config["shrink"], 2) * k, length), config)
+        if length <= _SHORT_ROW or length < 2 * k:
+            return rows
+        if group["local_size"] * group["items"] < wanted:
+            return _by_digits(rows, k, largest, config["items"])
+        rows = _by_chunks(rows, k, largest, group)
 
 
 @stage(
@@ -111,12 +150,11 @@ def top_k(x: Array, k: int, axis: int | None = -1, largest: bool = True, *, conf
         raise TypeError(f"top_k: k is a whole number on the host, since it sets the result's shape; got {k!r}.")
     if not 0 <= (k := operator.index(k)) <= lines.length:
         raise ValueError(f"top_k: k must be from 0 to the length of the axis, which is {lines.length:,}; got {k:,}.")
-    rows, indices, width = lines.as_rows(x), None, lines.width
+    rows = lines.as_rows(x)
     if rows.ndim == 1:
         rows = rows.with_count(None).reshape(1, lines.length)
     if not k:
         return TopK(*(lines.restored(empty(0, dtype), 0) for dtype in (x.dtype, np.dtype(np.uint32))))
-    while group := _chunk_for(rows, k, config):
-        rows, indices, width = _select(rows, indices, width, k, bool(largest), group)
+    rows, indices, width = _shortlist(_Rows(rows, None, lines.width), k, bool(largest), config)
     best = sort_segments(rows, indices, None, width, bool(largest), (0, 8 * x.dtype.itemsize), kept=k)
     return TopK(*(lines.restored(one, k) for one in best))
