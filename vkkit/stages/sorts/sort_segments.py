@@ -60,7 +60,7 @@ def _facts(arguments: Mapping[str, Any]) -> dict[str, int]:
     keys, values, segments = arguments["keys"], arguments["values"], arguments["segments"]
     mean = keys.full_shape[-1] // (1 if segments is None else max(math.prod(segments.full_shape) - 1, 1))
     itemsize = max(one.dtype.itemsize for one in (keys, values) if one is not None)
-    return {"itemsize": itemsize, "mean_length": mean, "rows": segments is None}
+    return {"itemsize": itemsize, "key_bytes": keys.dtype.itemsize, "mean_length": mean, "rows": segments is None}
 
 
 def _tiles_each(n: int, tile: int) -> int:
