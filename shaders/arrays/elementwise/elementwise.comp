@@ -1,5 +1,5 @@
 // In: up to 12 arrays, and a formula. Out: the formula's results, for every element of a shape of AXES axes.
-// A thread takes `items` runs of `width` elements. It reads a run before it writes it, so a target may be a source.
+// A thread takes `width` elements, `items` times. It reads them before it writes them, so a target may be a source.
 //
 // SOURCES and TARGETS list the arrays, each as OPERAND(name, type, bits, Register, layout, word). An array's words are
 // the index of its first element, then its strides if it has any; negative ones wrap. Before those of the arrays come
@@ -63,18 +63,20 @@ uint index_of(uint element, int lies, uint word) {
     return index + element * constant_word(word + 1u);
 }
 
-#define EACH_OF_THE_RUN [[unroll]] for (uint i = 0u; i < WIDTH; i++)
+// A thread's elements come in runs of RUN: 1 or 4. Those are a workgroup's apart, so neighbours read neighbours.
+#define EACH_RUN [[unroll]] for (uint r = 0u, at = first; r < WIDTH; r += RUN, at += RUN * gl_WorkGroupSize.x)
+#define EACH_OF_THE_RUN [[unroll]] for (uint i = 0u; i < RUN; i++)
 
-void run_from(uint first, uint n) {
+void work_from(uint first, uint n) {
 #define OPERAND(name, type, bits, Register, lies, word) \
     Register name##_values[WIDTH]; \
-    if (lies == IN_RUNS) { \
-        UVEC4(bits) run = SourceRuns##bits(name).at[index_of(first, lies, word) / 4u]; \
-        EACH_OF_THE_RUN name##_values[i] = load_##type(Word##bits(run[i])); \
+    EACH_RUN if (lies == IN_RUNS) { \
+        UVEC4(bits) run = SourceRuns##bits(name).at[index_of(r == 0u ? at : min(at, n - 1u), lies, word) / 4u]; \
+        EACH_OF_THE_RUN name##_values[r + i] = load_##type(Word##bits(run[i])); \
     } else { \
         EACH_OF_THE_RUN { \
-            uint index = index_of(min(first + i, n - 1u), lies, word); \
-            name##_values[i] = load_##type(Word##bits(name.at[index])); \
+            uint index = index_of(min(at + i, n - 1u), lies, word); \
+            name##_values[r + i] = load_##type(Word##bits(name.at[index])); \
         } \
     }
     SOURCES
@@ -83,21 +85,21 @@ void run_from(uint first, uint n) {
     TARGETS
 #undef OPERAND
 
-    EACH_OF_THE_RUN {
-        uint position = first + i;
+    [[unroll]] for (uint i = 0u; i < WIDTH; i++) {
+        uint position = first + i / RUN * RUN * gl_WorkGroupSize.x + i % RUN;
         formula(CALL);
         if (failed && position < n) fault.at[0] = 1u;
     }
 
 #define OPERAND(name, type, bits, Register, lies, word) \
-    if (lies == IN_RUNS && first + WIDTH <= n) { \
+    EACH_RUN if (lies == IN_RUNS && at + RUN <= n) { \
         UVEC4(bits) run; \
-        EACH_OF_THE_RUN run[i] = UINT(bits)(bits_##type(name##_values[i])); \
-        TargetRuns##bits(name).at[index_of(first, lies, word) / 4u] = run; \
+        EACH_OF_THE_RUN run[i] = UINT(bits)(bits_##type(name##_values[r + i])); \
+        TargetRuns##bits(name).at[index_of(at, lies, word) / 4u] = run; \
     } else { \
         EACH_OF_THE_RUN { \
-            uint index = index_of(first + i, lies, word); \
-            if (first + i < n) name.at[index] = UINT(bits)(bits_##type(name##_values[i])); \
+            uint index = index_of(at + i, lies, word); \
+            if (at + i < n) name.at[index] = UINT(bits)(bits_##type(name##_values[r + i])); \
         } \
     }
     TARGETS
@@ -106,7 +108,7 @@ void run_from(uint first, uint n) {
 void main() {
     uint n = live_length(count, capacity) * row;
     for (uint item = 0u; item < items; item++) {
-        uint first = ((group_index() * items + item) * gl_WorkGroupSize.x + gl_LocalInvocationID.x) * WIDTH;
-        if (first < n) run_from(first, n);
+        uint first = (group_index() * items + item) * gl_WorkGroupSize.x * WIDTH + gl_LocalInvocationID.x * RUN;
+        if (first < n) work_from(first, n);
     }
 }

@@ -191,16 +191,27 @@ Real power_of_magnitude(Real x, Real y) {
 
 Real np_power(Real x, Real y) {
     if (is_zero(y) || bits_of(x) == bits_of(Real(1))) return Real(1);
+    if (!are_numbers(x, y)) return NOT_A_NUMBER;
+    Real magnitude = magnitude_of(x) == bits_of(Real(1)) ? Real(1) : power_of_magnitude(x, y);
+    if (!np_signbit(x)) return magnitude;
     bool whole = np_equal(np_rint(y), y), odd = whole && !np_equal(np_rint(y * Real(0.5)), y * Real(0.5));
-    if (!are_numbers(x, y) || (np_less(x, Real(0)) && np_isfinite(x) && !whole)) return NOT_A_NUMBER;
-    return with_sign(magnitude_of(x) == bits_of(Real(1)) ? Real(1) : power_of_magnitude(x, y), np_signbit(x) && odd);
+    return whole || is_zero(x) || np_isinf(x) ? with_sign(magnitude, odd) : NOT_A_NUMBER;
 }
 
-// |x| less the nearest multiple of pi / 2, and which multiple that is, modulo 4. The significand is multiplied by just
-// those bits of 2 / pi that matter at its exponent (Payne and Hanek's method), so it is right for any size of x.
+// |x| less the nearest multiple of pi / 2, and which multiple that is, modulo 4. A small multiple is subtracted in
+// parts that are short enough for exact products (Cody and Waite's method). Otherwise the significand is multiplied by
+// just those bits of 2 / pi that matter at its exponent (Payne and Hanek's).
 precise Real within_an_octant(Real x, out uint quadrant) {
+    if (magnitude_of(x) < bits_of(Real(1024))) {
+        quadrant = uint(abs(x) * (Real(2) / PI) + Real(0.5));
+        Real rest = np_absolute(x), multiple = Real(quadrant);
+        rest -= multiple * Real(BY_WIDTH(1.5706787109375lf, 1.5707963267341256lf));
+        rest -= multiple * Real(BY_WIDTH(1.1761486530303955e-4lf, 6.077100506303966e-11lf));
+        rest -= multiple * Real(BY_WIDTH(9.918039722833782e-10lf, 2.0222662487111665e-21lf));
+        return rest - multiple * Real(BY_WIDTH(2.896073971621982e-13lf, 8.4784276603689e-32lf));
+    }
     quadrant = 0u;
-    if (magnitude_of(x) < bits_of(PI / Real(4)) || !np_isfinite(x)) return np_isinf(x) ? NOT_A_NUMBER : abs(x);
+    if (!np_isfinite(x)) return NOT_A_NUMBER;
     const int WORDS = BY_WIDTH(3, 6);
     int exponent;
     uvec2 significand = halves_of(uint64_t(significand_of(x, exponent)));

@@ -35,19 +35,27 @@ int load_int16(uint bits) { return int(bits << 16) >> 16; }
 #define bits_float32 floatBitsToUint
 
 // GLSL's own conversions of float16 may round either way, and may drop its subnormal numbers.
+// Those are as far apart as the floats from 0.5 to 1, which gives a way to convert them.
 float load_float16(uint bits) {
-    uint magnitude = bits & 0x7FFFu, wide = (magnitude << 13) + ((magnitude < 0x7C00u ? 112u : 224u) << 23);
-    if (magnitude < 0x400u) wide = floatBitsToUint(float(magnitude) * exp2(-24.0));
-    return uintBitsToFloat(wide | (bits & 0x8000u) << 16);
+    precise float tiny = uintBitsToFloat(floatBitsToUint(0.5) | bits & 0x3FFu) - 0.5;
+    float subnormal = uintBitsToFloat(floatBitsToUint(tiny) | (bits & 0x8000u) << 16);
+    return (bits & 0x7C00u) == 0u ? subnormal : unpackHalf2x16(bits).x;
 }
 
-// Of the nearest float16, ties to even.
+// Assumes that x is a float16's value.
 uint bits_float16(float x) {
-    uint bits = floatBitsToUint(x), magnitude = bits & 0x7FFFFFFFu;
-    uint narrow = min(magnitude - (112u << 23) + 0xFFFu + (magnitude >> 13 & 1u) >> 13, 0x7C00u);
-    if (magnitude < 113u << 23) narrow = uint(roundEven(uintBitsToFloat(magnitude) * exp2(24.0)));
-    if (magnitude > 0x7F800000u) narrow = 0x7E00u;
-    return narrow | bits >> 16 & 0x8000u;
+    precise float tiny = abs(x) + 0.5;
+    uint bits = floatBitsToUint(x), subnormal = floatBitsToUint(tiny) & 0x3FFu | bits >> 16 & 0x8000u;
+    return (bits & 0x7F800000u) < 113u << 23 ? subnormal : packHalf2x16(vec2(x, 0.0));
+}
+
+// The nearest float16's value, ties to even. Adding a number 2^13 times as large rounds the spare bits away.
+float to_float16(float x) {
+    const uint INFINITE = 0x7F800000u, TOO_LARGE = 143u << 23; // 65,536
+    float large = uintBitsToFloat(clamp(floatBitsToUint(x) & INFINITE, 113u << 23, TOO_LARGE) + (13u << 23));
+    precise float rounded = abs(x) + large - large;
+    uint bits = floatBitsToUint(rounded);
+    return uintBitsToFloat((bits - TOO_LARGE < INFINITE - TOO_LARGE ? INFINITE : bits) | floatBitsToUint(x) & 1u << 31);
 }
 
 // Casts to and from types of 64 bits go through a Number, which every device can do.

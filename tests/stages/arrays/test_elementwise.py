@@ -5,9 +5,11 @@ import pytest
 from helpers import FLOATS, INTEGERS, checked, profiled, random_bits, with_device_length
 
 import vkkit
+from vkkit.stages.arrays.elementwise import assign
+from vkkit.stages.arrays.strided import Strided
 
 ALL_TYPES = ["bool", *INTEGERS, *FLOATS]
-GPU = {"width": 4, "items": 2, "local_size": 64}  # lavapipe's default takes no vectors
+GPU = {"width": 8, "items": 2, "local_size": 64}  # lavapipe's default takes no vectors
 
 EXACT = "add subtract multiply divide sqrt fmod remainder floor_divide floor ceil trunc rint sign copysign".split()  # noqa: SIM905
 ORDER = "minimum maximum fmin fmax equal not_equal less less_equal greater greater_equal".split()  # noqa: SIM905
@@ -102,6 +104,27 @@ def test_elementary_functions_keep_their_tolerance(rng, dtype):
         assert good.all(), (ufunc, [one[~good][:3] for one in operands], got[~good][:3], rounded[~good][:3])
 
 
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_sines_near_their_zeros(dtype):
+    """Nearly all digits cancel there. The angles cross 1,024, where the way to reduce them changes."""
+    if not has_arithmetic(dtype):
+        pytest.skip("no float64")
+    x = (np.arange(1, 1000) * np.pi / 2).astype(dtype)
+    x = np.r_[x, np.nextafter(x, 0), np.nextafter(x, 2 * x)]
+    for ufunc in np.sin, np.cos:
+        exact = ufunc(x)
+        assert (abs(vkkit.elementwise(ufunc, x).numpy() - exact) <= ULPS["sin"] * np.spacing(abs(exact))).all()
+
+
+@pytest.mark.parametrize("width", [2, 8])
+def test_targets_that_take_no_vectors(rng, width):
+    host = rng.integers(0, 256, 3003, np.uint8)
+    x, config = vkkit.array(host), GPU | {"width": width}
+    assign(Strided.of(x[1:1501]), np.add, x[1501:3001], vkkit.array(host[:1500]), config=config)
+    host[1:1501] = host[1501:3001] + host[:1500]
+    assert np.array_equal(x, host)
+
+
 @pytest.mark.parametrize("source", ["bool", "int8", "uint32", "int64", "uint64", *FLOATS])
 def test_casts(rng, source):
     """Under a profile without float64, since casts do not need it. NumPy leaves a float out of range undefined."""
@@ -115,6 +138,15 @@ def test_casts(rng, source):
         if x.dtype.kind == "f" and target.kind in "iu":
             defined = (x.astype(float) > np.iinfo(target).min - 1) & (x.astype(float) < np.iinfo(target).max + 1)
         assert_same(got.numpy()[defined], x.astype(target)[defined], target)
+
+
+def test_every_float16_and_its_rounding():
+    halves = np.arange(2**16, dtype=np.uint16).view(np.float16)
+    numbers = halves[~np.isnan(halves)]
+    ties = np.float32((np.float64(numbers) + np.nextafter(numbers, 0)) / 2)
+    floats = np.r_[ties, np.nextafter(ties, 0), np.nextafter(ties, 2 * ties), np.float32([65519.99, 65520, 3e38])]
+    assert vkkit.array(floats).astype(np.float16).numpy().tobytes() == np.float16(floats).tobytes()
+    assert vkkit.array(numbers).astype(np.float32).numpy().tobytes() == np.float32(numbers).tobytes()
 
 
 def test_mixed_signs_widths_and_python_numbers(rng):

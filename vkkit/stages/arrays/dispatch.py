@@ -32,10 +32,14 @@ def dispatch(
         return
 
     sizes, strides = merged_axes(shape, list(operands.values()))
+    # Lanes that each wrote a run one element at a time would leave gaps, which memory takes badly.
+    written = zip(targets, strides[-len(targets) :], strict=True)
+    layouts = {_layout(sizes, own, target.aligned().first, run=4) for target, own in written}
+    run = 4 if width >= 4 and layouts == {"IN_RUNS"} else 1
     words, lines, arrays = [*formula.words, *sizes], {"x": "", "y": ""}, dict[str, Any]()
     for (name, operand), own in zip(operands.items(), strides, strict=True):
         memory, _, _, first, _ = operand.aligned()
-        dtype, lies = operand.dtype, _layout(sizes, own, first, width)
+        dtype, lies = operand.dtype, _layout(sizes, own, first, run)
         arrays[name] = bits_of(memory)
         arrays[name].shown = operand._replace(device_count=count).view() if operand.is_contiguous else operand.array
         lines[name[0]] += (
@@ -46,7 +50,7 @@ def dispatch(
     pushed = 8 * len(arrays) + 24 + 4 * len(words) <= device.limits["maxPushConstantsSize"]
     arrays |= {"words": words} if pushed else {"table": array(np.array(words, np.uint32))}
     call = [f"x{i}_values[i]" if isinstance(one, Strided) else "position" for i, one in enumerate(sources)]
-    macros |= {"SOURCES": lines["x"] or " ", "TARGETS": lines["y"], "WIDTH": width, "AXES": len(sizes)}
+    macros |= {"SOURCES": lines["x"] or " ", "TARGETS": lines["y"], "WIDTH": width, "RUN": run, "AXES": len(sizes)}
     macros |= {"CALL": ", ".join([*call, *(f"y{i}_values[i]" for i in range(len(targets)))])}
     macros |= {"SIZES_AT": len(formula.words), "PUSHED_WORDS": len(words) if pushed else 0}
     rows = shape[0] if shape else 1
@@ -61,12 +65,12 @@ def dispatch(
     )
 
 
-def _layout(sizes: Shape, strides: Shape, first: int, width: int) -> str:
+def _layout(sizes: Shape, strides: Shape, first: int, run: int) -> str:
     if not any(strides):
         return "SINGLE"
     if any(stride != math.prod(sizes[axis + 1 :]) for axis, stride in enumerate(strides)):
         return "STRIDED"
-    return "IN_RUNS" if width == 4 and first % 4 == 0 else "DENSE"
+    return "IN_RUNS" if run == 4 and first % 4 == 0 else "DENSE"
 
 
 def _require_fit(shape: Shape, arrays: int, width: int) -> None:
@@ -74,5 +78,5 @@ def _require_fit(shape: Shape, arrays: int, width: int) -> None:
         raise UnsupportedError(f"A stage takes at most {MAX_LENGTH:,} elements; got {math.prod(shape):,}.")
     if arrays > MAX_ARRAYS:
         raise UnsupportedError(f"An expression has at most {MAX_ARRAYS} arrays and results; got {arrays}. Split it.")
-    if width not in (1, 2, 4):
-        raise UnsupportedError(f"config 'width' is 1, 2 or 4; got {width}.")
+    if width not in (1, 2, 4, 8, 16):
+        raise UnsupportedError(f"config 'width' is 1, 2, 4, 8 or 16; got {width}.")

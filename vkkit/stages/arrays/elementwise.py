@@ -24,7 +24,7 @@ from vkkit.stages.arrays.formula import Formula
 from vkkit.stages.arrays.strided import Positions, Shape, Strided
 
 Operand = Array | Strided | Positions
-_SPACE = {"local_size": [64, 128, 256, 512], "width": [1, 4], "items": [1, 2, 4]}
+_SPACE = {"local_size": [64, 128, 256, 512], "width": [1, 2, 4, 8], "items": [1, 2, 4]}
 
 
 def _leaves(arguments: Any) -> tuple[list[Any], Any]:

@@ -169,9 +169,7 @@ class Value(NDArrayOperatorsMixin):
         if 8 in (source.itemsize, target.itemsize):
             wide = name if source.kind == "f" else f"{'int64_t' if source.kind == 'i' else 'uint64_t'}({name})"
             return tape.line(target, f"to_{target}(number_of({wide}))")
-        return tape.line(
-            target, f"float({name})" if target == FLOAT32 else f"load_float16(bits_float16(float({name})))"
-        )
+        return tape.line(target, f"float({name})" if target == FLOAT32 else f"to_float16(float({name}))")
 
     def __bool__(self) -> NoReturn:
         raise TypeError(

@@ -55,9 +55,16 @@ def _floor_divide(a: Any, b: Any) -> Any:
     return np.where(b == 0, a / b, np.copysign(whole + (nearly - whole > 0.5), a / b))
 
 
+def _over(a: Any, b: Any) -> Any:
+    """The device's own quotient, which is much quicker. It may be 2.5 ulp off, and needs a moderate divisor."""
+    return a.tape.line(a.dtype, f"{a.name} / {b.name}", precise=True)
+
+
 def _log1p(x: Any) -> Any:
     rounded = 1 + x
-    return np.where((x == 0) | (x == np.inf), x, np.log(rounded) + np.where(x > -1, (x - (rounded - 1)) / rounded, 0))
+    return np.where(
+        (x == 0) | (x == np.inf), x, np.log(rounded) + np.where(x > -1, _over(x - (rounded - 1), rounded), 0)
+    )
 
 
 def _half_exp(x: Any) -> Any:
@@ -68,17 +75,16 @@ def _half_exp(x: Any) -> Any:
 
 def _sinh(x: Any) -> Any:
     grown = np.expm1(abs(x))
-    return np.copysign(np.where(abs(x) > 20, _half_exp(abs(x)), (grown + grown / (grown + 1)) * 0.5), x)
+    return np.copysign(np.where(abs(x) > 20, _half_exp(abs(x)), (grown + _over(grown, grown + 1)) * 0.5), x)
 
 
 def _cosh(x: Any) -> Any:
-    grown = np.exp(abs(x))
-    return np.where(abs(x) > 20, _half_exp(abs(x)), (grown + 1 / grown) * 0.5)
+    return _half_exp(abs(x)) + 0.5 * np.exp(-abs(x))
 
 
 def _tanh(x: Any) -> Any:
     grown = np.expm1(2 * np.minimum(abs(x), 20))
-    return np.copysign(grown / (grown + 2), x)
+    return np.copysign(_over(grown, grown + 2), x)
 
 
 def _arcsinh(x: Any) -> Any:
@@ -134,7 +140,7 @@ COMPOSED_OF_FLOATS: dict[str, Callable[..., Any]] = {
     "float_power": np.power,
     "cbrt": _cbrt,
     "hypot": _hypot,
-    "log10": lambda x: np.log(x) / math.log(10),
+    "log10": lambda x: np.log(x) * (1 / math.log(10)),
     "log1p": _log1p,
     "logaddexp": _logaddexp,
     "tan": lambda x: np.sin(x) / np.cos(x),
