@@ -86,7 +86,9 @@ def of_expressions(data, n):
     yield Case(vkkit.elementwise, (np.exp, x), FEATURES["float64"])
     yield Case(vkkit.concatenate, ([x.with_count(x.count), x],))
     yield Case(vkkit.take, (x, data(9, "int32", -50, 50), 1))
-    yield Case(transpose, (data((2, 40, 50), "float64", 0, 1),))
+    for shape in (2, 40, 50), (1, 600, 2):  # in square tiles, and in the tallest
+        yield Case(transpose, (data(shape, "float64", 0, 1),))
+    yield Case(vkkit.elementwise, (np.invert, data(n, "uint8")))
 
 
 def of_groups(data, n):
@@ -103,7 +105,8 @@ def of_rows(data, n, dtype):
     """Sorts of rows, which are merged or go to the radix sort by their length."""
     x = data(2 * n, dtype).reshape(2, n)
     yield Case(vkkit.argsort, (x,))
-    yield Case(vkkit.top_k, (x, min(n // 50, 1000)))
+    for k in min(n // 50, 1000), n // 4:  # by chunks, and by digits
+        yield Case(vkkit.top_k, (x, k))
 
 
 def of_geometry(data, n):

@@ -95,6 +95,16 @@ def test_overlapping_assignments(rng, dtype):
     assert_same(x, expected)
 
 
+@pytest.mark.parametrize("start", [0, 3])
+def test_values_assigned_by_index_are_read_where_they_lie(rng, start):
+    host, order = rng.integers(0, 256, 803, np.uint8), rng.permutation(100)
+    x, values = vkkit.zeros((100, 8), np.uint8), vkkit.array(host)[start : start + 800].reshape(100, 8)
+    with vkkit.trace() as trace:
+        x[order] = values
+    assert np.array_equal(x.numpy()[order], host[start : start + 800].reshape(100, 8))
+    assert not any("elementwise" in step.name for step in trace.steps)
+
+
 def test_operators_in_place_read_what_was_there_before(rng):
     expected = rng.integers(0, 99, (40, 40), np.int32)
     x = same = vkkit.array(expected)
@@ -201,6 +211,7 @@ def test_other_transposes(rng):
     assert_same(vkkit.array(X).T, X.T)
     assert_same(with_device_length(X).transpose(0, 2, 1), X.transpose(0, 2, 1))
     assert vkkit.check(transpose, rng.random((3, 40, 17)), config={"tile": 16, "local_size": 64})
+    assert vkkit.check(transpose, rng.random((2, 300, 3)))  # in tall tiles
     with pytest.raises(ValueError, match="axis="):
         with_device_length(X).T  # noqa: B018
 

@@ -12,6 +12,16 @@ def test_rows(rng, shape, dtype, index_type):
     checked(vkkit.take, x, rng.integers(-99 * (index_type[0] == "i"), 99, (37, 9)).astype(index_type))
 
 
+def test_several_words_for_a_thread(rng):
+    x, config = rng.random((5, 99, 3), np.float32), {"local_size": 64, "items": 4}
+    for n in 1, 18, 400:
+        checked(vkkit.take, x, rng.integers(-99, 99, n), 1, config=config)
+    result = vkkit.take(x, vkkit.array([*range(70), 99]), 1, config=config)
+    with pytest.raises(IndexError, match="set to zero"):
+        result.numpy()
+    assert np.array_equal(result, np.concatenate([x[:, :70], 0 * x[:, :1]], 1))
+
+
 def test_empty_and_scalar_indices():
     assert vkkit.take(np.ones((4, 3)), []).shape == (0, 3)
     assert vkkit.take(np.ones((4, 0)), [1, 2]).shape == (2, 0)

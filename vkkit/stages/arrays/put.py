@@ -25,6 +25,14 @@ from vkkit.stages.arrays.strided import Strided
 _CHECK, _CLAIM, _WRITE = range(3)
 
 
+def _serves_as_it_is(value: Array, shape: tuple[int, ...], x: Strided) -> bool:
+    return (
+        (value.full_shape, value.dtype) == (shape, x.dtype)
+        and value.device_count is None
+        and not overlap(value, x.array)
+    )
+
+
 @stage(planned=True, in_place=True, backward="vkkit.gradients.moves:put_backward")
 def put(
     x: Strided, indices: Array, value: Array | np.generic, axis: int = 0, distinct: bool = False, *, config: Config
@@ -37,8 +45,12 @@ def put(
         put(Strided.of(rows := copied(x)), indices, value, axis, distinct)
         store(x, rows)
         return
-    values = empty((*outer, *indices.full_shape, *inner), x.dtype)
-    count = store(Strided.of(values.with_count((x if outer else indices).device_count)), value)
+    shape, count = (*outer, *indices.full_shape, *inner), (x if outer else indices).device_count
+    if count is None and isinstance(value, Array) and _serves_as_it_is(value, shape, x):
+        values = value
+    else:
+        values = empty(shape, x.dtype)
+        count = store(Strided.of(values.with_count(count)), value)
     if not values.nbytes:
         return
     word, slots, leading = table.words.dtype, math.prod(indices.full_shape), outer[0] if outer else indices.capacity

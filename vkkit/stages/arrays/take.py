@@ -15,6 +15,7 @@ from vkkit.kit import (
     array,
     as_words,
     asarray,
+    ceil_div,
     empty,
     fault_flag,
     glsl_type,
@@ -64,12 +65,12 @@ def table_of(rows: Strided, axis: int) -> Table:
 
 
 @stage(
-    space={"local_size": [64, 128, 256, 512, 1024]},
-    default={"local_size": 256},
+    space={"local_size": [64, 128, 256, 512, 1024], "items": [1, 2, 4, 8]},
     reference=take_reference,
     rtol=0,
     atol=0,
     prepare=_prepare,
+    rules="take",
     planned=True,
     backward="vkkit.gradients.moves:take_backward",
 )
@@ -80,6 +81,8 @@ def take(x: Array, indices: Array, axis: int | None = 0, *, config: Config) -> A
     """
     if indices.dtype.kind not in "iu":
         raise TypeError(f"take: indices must be integers, not {indices.dtype}. For a mask, use compact.")
+    if config["items"] > 32:
+        raise UnsupportedError(f"take: config 'items' is at most 32; got {config['items']}.")
     rows, axis = _along(x, axis)
     outer, length, inner = rows.shape[:axis], rows.shape[axis], rows.shape[axis + 1 :]
     if outer and indices.device_count is not None:
@@ -101,7 +104,7 @@ def take(x: Array, indices: Array, axis: int | None = 0, *, config: Config) -> A
         index_count=count,
         index_capacity=outer[0] if outer else indices.capacity,
         indices_per_row=math.prod((*outer, *indices.full_shape)[1:]),
-        threads=words.capacity,
+        groups=ceil_div(words.capacity, config["local_size"] * config["items"]),
         config={
             **config,
             "SPACED": spaced,

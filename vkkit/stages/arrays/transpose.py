@@ -9,8 +9,6 @@ from vkkit.kit import MAX_LENGTH, Array, Config, bits_of, ceil_div, empty, shade
 from vkkit.stages.arrays.elementwise import copied
 from vkkit.stages.arrays.strided import Strided
 
-_NARROW = 16  # with a side shorter than this, most of a tile would be empty
-
 
 def transpose_reference(x: Any) -> np.ndarray:
     return np.swapaxes(x, 1, 2)
@@ -33,7 +31,11 @@ def transpose(x: Array, *, config: Config) -> Array:
     (matrices, rows, columns), tile = x.full_shape, config["tile"]
     if tile * tile % config["local_size"]:
         raise UnsupportedError(f"transpose: local_size must divide the {tile * tile} elements of a tile.")
-    if min(rows, columns) < _NARROW or x.dtype.itemsize not in (1, 2, 4, 8):
+    # Few columns get a tall tile. Few rows would leave any tile mostly empty, and a plain copy reads those well.
+    tile_rows = tile_columns = tile
+    while tile_columns >= 2 * max(columns, 2) and tile_columns % 2 == 0:
+        tile_rows, tile_columns = 2 * tile_rows, tile_columns // 2
+    if 2 * rows < tile_rows or x.dtype.itemsize not in (1, 2, 4, 8):
         return copied(Strided.of(x).transposed((0, 2, 1)))
     if x.size > MAX_LENGTH:
         raise UnsupportedError(f"A stage takes at most {MAX_LENGTH:,} elements; got {x.size:,}.")
@@ -44,7 +46,8 @@ def transpose(x: Array, *, config: Config) -> Array:
         matrices=matrices,
         rows=rows,
         columns=columns,
-        groups=matrices * ceil_div(rows, tile) * ceil_div(columns, tile),
-        config=config | {"BITS": 8 * x.dtype.itemsize},
+        groups=matrices * ceil_div(rows, tile_rows) * ceil_div(columns, tile_columns),
+        config={"local_size": config["local_size"], "tile_rows": tile_rows, "tile_columns": tile_columns}
+        | {"BITS": 8 * x.dtype.itemsize},
     )
     return result
