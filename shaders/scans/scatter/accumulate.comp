@@ -4,12 +4,14 @@
 // Atomics on one address take turns, so values for one cell are gathered on the way, three times over:
 //   A thread takes `items` indices running, in one column. A cell that comes twice running stays in its registers.
 //   Lanes that hold the same cell merge what they have.
-//   The workgroup has a table of `slots`. Each goes to the first cell that asks, and other cells go around it.
-// Assumes whole subgroups, items a multiple of 4, and slots a power of 2.
+//   The workgroup has a table of `slots`. If `direct`, it has every cell. Otherwise a slot goes to the first cell that
+//   asks, and other cells go around it.
+// Assumes whole subgroups, items a multiple of 4, and unless `direct`, slots a power of 2 and one copy.
 #version 460
 layout(local_size_x_id = 0) in;
 layout(constant_id = 1) const uint items = 16u;
 layout(constant_id = 2) const uint slots = 2048u;
+layout(constant_id = 3) const bool direct = false;
 
 #if FLOAT_ATOMICS
 #extension GL_EXT_shader_atomic_float : require
@@ -20,6 +22,7 @@ layout(constant_id = 2) const uint slots = 2048u;
 #include "lib/grid.glsl"
 #include "lib/subgroup.glsl"
 
+READS(Indices, UINT(INDEX_BITS), INDEX_BITS / 8);
 READS(IndexQuads, UVEC4(INDEX_BITS), INDEX_BITS / 2);
 READS(Values, UINT(VALUE_BITS), VALUE_BITS / 8);
 READS(ValueQuads, UVEC4(VALUE_BITS), VALUE_BITS / 2);
@@ -40,12 +43,12 @@ layout(push_constant) uniform Arguments {
     uint columns; // threads side by side: at least `width`
     uint rounds;
     uint copies; // of each cell in the table, so that lanes seldom meet in a small result
-    uint spread; // a cell's first slot is the top bits of its number times this
     bool one_value;
 };
 
 const uint THREADS = gl_WorkGroupSize.x;
-shared uint owners[slots];
+const uint GOLDEN = 0x9E3779B1u; // 2^32 over the golden ratio: its multiples spread cells evenly at any stride
+shared uint owners[direct ? 1u : slots];
 shared Cell table[slots];
 
 // A swap fails only if another thread's has succeeded, and they all have a limited number to make.
@@ -70,9 +73,9 @@ void to_result(uint cell, Cell value) { GATHER(result.at[cell], value); }
 
 void put(uint cell, Cell value) {
     if (cell == NOWHERE || value == Cell(0)) return;
-    uint slot = (cell * spread >> 32 - findMSB(slots)) + (gl_LocalInvocationID.x & copies - 1u);
-    uint owner = owners[slot];
-    if (owner == NOWHERE) owner = atomicCompSwap(owners[slot], NOWHERE, cell);
+    uint slot = direct ? cell * copies + (gl_LocalInvocationID.x & copies - 1u) : cell * GOLDEN >> 32 - findMSB(slots);
+    uint owner = direct ? cell : owners[slot];
+    if (!direct && owner == NOWHERE) owner = atomicCompSwap(owners[slot], NOWHERE, cell);
     if (owner == NOWHERE || owner == cell) GATHER(table[slot], value);
     else to_result(cell, value);
 }
@@ -107,6 +110,17 @@ bool load(uint first, uint column, uint n, uint rows) {
     return bad;
 }
 
+// Where indices rise in small steps, there is little to gather, and atomics are quickest if neighbouring lanes have
+// neighbouring cells. So the subgroup deals its stretch out again, an element to a lane.
+void interleave_if_dense(uint first, uint n, uint rows) {
+    if (!subgroupAll(first + items <= n && cells[items - 1u] - cells[0] - (items - 1u) < 4u * items)) return;
+    first -= gl_SubgroupInvocationID * (items - 1u);
+    [[unroll]] for (uint i = 0u; i < items; i++, first += SUBGROUP_SIZE) {
+        cells[i] = row_of(Index(Indices(indices).at[first]), rows);
+        loaded[i] = Cell(values.at[one_value ? 0u : first]);
+    }
+}
+
 uint held_cell = NOWHERE;
 Cell held = Cell(0);
 
@@ -133,13 +147,17 @@ void main() {
     uint n = live_length(count, capacity) * indices_per_row, rows = live_length(row_count, row_capacity);
     uint start = group_index() * THREADS * rounds, end = min(start + THREADS * rounds, ceil_div(n, items) * columns);
     if (start >= end) return;
-    for (uint i = gl_LocalInvocationID.x; i < slots; i += THREADS) owners[i] = NOWHERE, table[i] = Cell(0);
+    for (uint i = gl_LocalInvocationID.x; i < slots; i += THREADS) {
+        table[i] = Cell(0);
+        if (!direct) owners[i] = NOWHERE;
+    }
     barrier();
 
     bool bad = false;
     [[dont_unroll]] for (; start < end; start += THREADS) {
         uint task = start + local_index();
         if (load(task / columns * items, task % columns, n, rows)) bad = true;
+        if (!direct && width == 1u) interleave_if_dense(task * items, n, rows);
         [[unroll]] for (uint i = 0u; i < items; i++) take(cells[i], to_cell(loaded[i], VALUE_BITS), cells[i + 1u]);
         merge_lanes();
     }
@@ -148,13 +166,10 @@ void main() {
     barrier();
 
     for (uint group = gl_LocalInvocationID.x; group < slots / copies; group += THREADS) {
-        uint cell = NOWHERE;
         Cell total = Cell(0);
         for (uint copy = 0u; copy < copies; copy++) {
-            uint slot = group * copies + (group + copy & copies - 1u); // each lane in a bank of its own
-            cell = min(cell, owners[slot]);
-            total = combine(total, table[slot]);
+            total = combine(total, table[group * copies + (group + copy & copies - 1u)]); // each lane in its own bank
         }
-        if (cell != NOWHERE) to_result(cell, total);
+        if (total != Cell(0)) to_result(direct ? group : owners[group], total);
     }
 }

@@ -21,6 +21,9 @@ def test_sizes_patterns_and_rows(rng):
             values = rng.integers(-99, 99, (n, *row)).astype(np.float32)
             got = vkkit.scatter(values, indices, length, config=config)
             assert np.array_equal(got, vkkit.scatter.reference(values, indices, length))
+    for indices in rng.integers(0, 6, 3001).cumsum(), rng.integers(0, 100, 40_000):  # dense; and for a larger table
+        values, length = rng.integers(-99, 99, len(indices)).astype(np.float32), indices.max() + 1
+        assert np.array_equal(vkkit.scatter(values, indices, length, config=config), np.bincount(indices, values))
 
 
 @pytest.mark.parametrize(

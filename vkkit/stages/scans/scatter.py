@@ -40,7 +40,7 @@ Shape = tuple[int, ...]
 
 _UFUNCS: dict[str, np.ufunc] = {"sum": np.add, "min": np.minimum, "max": np.maximum}
 _MOST_COPIES = 64  # of a cell in a workgroup's table; one thread has to add them up
-_GOLDEN = 0x9E3779B1  # 2^32 over the golden ratio: its multiples spread cells at any stride evenly over a table
+_FILLS = 256  # values for each slot, from which a larger table pays for being cleared and emptied
 
 
 def scatter_reference(values: Any, indices: Any, length: Any, op: str = "sum") -> np.ndarray:
@@ -144,6 +144,10 @@ def _by_atomics(values: Array, indices: Array, shape: Shape, row_count: Array | 
     # Lanes merge with those a power of 2 away, so that is how far apart a column's are.
     columns = width if width >= device.subgroup_size else 1 << (width - 1).bit_length()
     tasks = ceil_div(math.prod(indices.full_shape), config["items"]) * columns if width else 0
+    rounds, room = config["rounds"], device.limits["maxComputeSharedMemorySize"] // dtype.itemsize - 2
+    # A result that is a little too large for the table would have all its atomics on a few lines of memory.
+    if slots < cells <= (larger := min(ceil_div(cells, slots) * slots, room)) <= tasks * config["items"] // _FILLS:
+        slots, rounds = larger, rounds * ceil_div(larger, slots)
     copies = min(max(slots >> (cells - 1).bit_length(), 1), _MOST_COPIES)
     arguments, macros = _index_arguments(indices, shape, row_count)
     number = {"OP": op.upper(), "KEY_KIND": glsl_kind(dtype), "KEY_BITS": bits}
@@ -155,12 +159,11 @@ def _by_atomics(values: Array, indices: Array, shape: Shape, row_count: Array | 
         result=bits_of(result),
         width=width,
         columns=columns,
-        rounds=config["rounds"],
+        rounds=rounds,
         copies=copies,
-        spread=copies * 2**32 // slots % 2**32 if cells <= slots else _GOLDEN,
         one_value=not values.ndim,
-        threads=ceil_div(tasks, config["rounds"]),
-        config=pick(config, "local_size", "items", "slots") | macros,
+        threads=ceil_div(tasks, rounds),
+        config=pick(config, "local_size", "items") | {"slots": slots, "direct": cells <= slots} | macros,
     )
     if op == "min" or (op == "max" and dtype.kind != "u"):  # the rank of an unsigned maximum is the number itself
         shader("scatter/finish")(result=bits_of(result), cells=cells, threads=cells, config=number)
