@@ -19,10 +19,26 @@ layout(push_constant) uniform Arguments {
     uint row_capacity;
 };
 
+const uint ITEMS = 4u; // segments for a thread, whose bits mostly go to one word together
+
 void main() {
-    uint segment = thread_index(), n = live_length(count, capacity), start, end;
-    if (segment == 0u && n == 0u) fault.at[0] = 1u;
-    if (segment >= n) return;
-    if (!read_segment(offsets, segment, n, live_length(row_count, row_capacity), start, end)) fault.at[0] = 1u;
-    else if (start < end) atomicOr(heads.at[start / 32u], 1u << start % 32u);
+    uint first = thread_index() * ITEMS, n = live_length(count, capacity), rows = live_length(row_count, row_capacity);
+    if (first == 0u && n == 0u) fault.at[0] = 1u;
+    if (first >= n) return;
+    uint starts[ITEMS], ends[ITEMS], bits = 0u;
+    bool good = true;
+    [[unroll]] for (uint i = 0u; i < ITEMS; i++) {
+        good = read_segment(offsets, min(first + i, n - 1u), n, rows, starts[i], ends[i]) && good;
+    }
+    if (!good) {
+        fault.at[0] = 1u;
+        return;
+    }
+    [[unroll]] for (uint i = 0u; i < ITEMS; i++) {
+        bits |= uint(starts[i] < ends[i]) << starts[i] % 32u;
+        if (bits != 0u && (i == ITEMS - 1u || ends[i] / 32u != starts[i] / 32u)) {
+            atomicOr(heads.at[starts[i] / 32u], bits);
+            bits = 0u;
+        }
+    }
 }

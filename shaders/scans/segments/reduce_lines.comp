@@ -21,7 +21,7 @@ layout(push_constant) uniform Arguments {
     uint capacity, per_count;
     uint line_rows, columns, chunk, slots;
     uint width, depth;
-    uint partials_start, totals_start;
+    uint source_start, totals_start;
 };
 
 #include "fold.glsl"
@@ -39,7 +39,7 @@ Value own_share(uint slot, uint sharer) {
         end = min(end, start + stretch);
     }
     uint turn = IN_ANY_ORDER ? sharer : 0u, step = IN_ANY_ORDER ? depth : 1u;
-    uint origin = partials_start + line_start * columns + slot % columns;
+    uint origin = source_start + line_start * columns + slot % columns;
     if (by_runs) return fold_runs(origin, origin + start, origin + end, (origin + start) / 4u + turn, step);
     return fold_rows(IS_NONE(partials), origin, start + turn, end, step);
 }

@@ -176,3 +176,13 @@ def test_bad_offsets_on_the_device_harm_nothing(rng, stage):
 def test_refusals(arguments, error, message):
     with pytest.raises(error, match=message):
         vkkit.reduce(**{"x": np.ones((2, 3))} | arguments)
+
+
+def test_a_view_is_reduced_where_it_lies(rng):
+    host = rng.integers(0, 999, 9001, np.int32)
+    x = vkkit.array(host)
+    with vkkit.trace() as trace:
+        found = [vkkit.reduce(x[1:]), vkkit.reduce(x[7:], "argmax"), vkkit.reduce(x[1:].reshape(-1, 3), axis=0)]
+    expected = host[1:].sum(), host[7:].argmax(), host[1:].reshape(-1, 3).sum(0)
+    assert all(map(np.array_equal, found, expected))
+    assert all("reduce_lines" in step.name for step in trace.steps)

@@ -8,6 +8,7 @@ from numpy.typing import DTypeLike
 
 from vkkit.errors import UnsupportedError
 from vkkit.kit import (
+    ALIGNMENT,
     LOOKBACK,
     Array,
     Config,
@@ -104,7 +105,7 @@ def _prepare(arguments: dict[str, Any]) -> None:
 
 
 def _facts(arguments: Mapping[str, Any]) -> dict[str, int]:
-    """For scan.toml: whether the scan can restart, and about how many bytes it accumulates for an element."""
+    """For the rules: whether the scan can restart, and about how many bytes it accumulates for an element."""
     arrays, traced = flatten(arguments["x"])[0], callable(arguments["op"])
     restarts = traced or arguments["segments"] is not None or (arguments["axis"] is not None and arrays[0].ndim > 1)
     dtypes = [one.dtype for one in arrays] if arguments["dtype"] is None else [np.dtype(arguments["dtype"])]
@@ -196,6 +197,7 @@ def scan(
     prepare=_prepare,
     mode=_mode,
     rules="reduce",
+    facts=_facts,
     planned=True,
     backward="vkkit.gradients.sums:reduce_backward",
 )
@@ -228,7 +230,7 @@ def reduce(
         return monoid.returned(reduce_segments(monoid, lines, safe_offsets("reduce", segments, x), config))
     if not lines.line_rows and op in ("min", "max", *POSITIONS):
         raise ValueError(f"An empty {'array' if axis is None else 'axis'} has no {op}.")
-    if isinstance(monoid, Numbers) and lines.is_whole:
+    if isinstance(monoid, Numbers) and lines.is_whole and not x.start % ALIGNMENT:
         whole = _Whole(monoid, config)
         x = whole.totals(flat(x, "x"))
         while x.capacity > 1:

@@ -66,7 +66,7 @@ def _reading(what: str, offsets: Array, x: Array) -> dict[str, Any]:
 def segment_heads(what: str, offsets: Array, x: Array) -> Array:
     """A bit for each row of `x`, set where a segment starts. Bad offsets make the next read-back raise ValueError."""
     reading, heads = _reading(what, offsets, x), zeros(ceil_div(x.capacity, 32), np.uint32)
-    shader("segments/heads")(**reading, heads=heads, threads=offsets.capacity)
+    shader("segments/heads")(**reading, heads=heads, threads=ceil_div(offsets.capacity, 4))
     return heads
 
 
