@@ -26,6 +26,15 @@ def updated(stored: dict[str, Any], fresh: dict[str, Any]) -> dict[str, Any]:
     return results
 
 
+def _save(bench: Bench, path: Path, stored: dict[str, Any] | None) -> None:
+    results = {"device": bench.device.name, "driver": bench.device.driver, "software": bench.device.software}
+    results |= {"vkkit": vkkit.__version__, "date": str(datetime.date.today()), "failed": bench.failed}
+    results |= {"rows": bench.rows, "costs": bench.costs, "growth": bench.growth}
+    draft = path.with_name(f"{path.name}.draft")
+    draft.write_text(json.dumps(updated(stored, results) if stored else results, indent=1) + "\n")
+    draft.replace(path)
+
+
 def main() -> int:
     parser = argparse.ArgumentParser("python -m benchmarks", description="Times vkkit's stages beside their peers.")
     parser.add_argument("groups", nargs="*", metavar="group", help=f"any of {', '.join(GROUPS)}; all by default")
@@ -50,16 +59,16 @@ def main() -> int:
         print("No CUDA here (it takes an NVIDIA device and nvcc), so the peers run on the CPU.")
     if bench.device.software:
         print("This is a software device: these times say nothing about a GPU.")
+    bench.save = lambda: _save(bench, options.output, stored)
     for group in options.groups or GROUPS:
         bench.group, start = group, time.perf_counter()
         with bench.attempt(group):
             importlib.import_module(f"benchmarks.{group}").run(bench)
         bench.device.trim()
+        if bench.cuda and "torch" in sys.modules:
+            sys.modules["torch"].cuda.empty_cache()
         print(f"The group {group} took {time.perf_counter() - start:.0f} s.", flush=True)
-        header = {"device": bench.device.name, "driver": bench.device.driver, "software": bench.device.software}
-        header |= {"vkkit": vkkit.__version__, "date": str(datetime.date.today()), "failed": bench.failed}
-        results = {**header, "rows": bench.rows, "costs": bench.costs, "growth": bench.growth}
-        options.output.write_text(json.dumps(updated(stored, results) if stored else results, indent=1) + "\n")
+    bench.save()
     print(f"Wrote {options.output}." + (f" FAILED: {'; '.join(bench.failed)}" if bench.failed else ""))
     return bool(bench.failed)
 

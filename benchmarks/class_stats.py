@@ -49,13 +49,14 @@ def row(bench: Bench, name: str, columns: list[np.ndarray], size: int, required:
         import torch
 
         tensors = [torch.from_numpy(column).cuda() for column in columns]
-        expected = [[part.cpu().numpy() for part in parts] for parts in with_torch(*tensors, size)]
+        summary, (*_, marks) = with_torch(*tensors, size)
+        summary, marks = [part.cpu().numpy() for part in summary], marks.to(torch.int8).cpu().numpy()
         peer = "PyTorch", bench.torch(lambda: with_torch(*tensors, size))  # bincount asks the host for its size
     else:
-        expected = list(with_numpy(*columns, size))
+        summary, (*_, marks) = with_numpy(*columns, size)
         peer = "NumPy", wall_time(lambda: with_numpy(*columns, size), 1)
-    checking.compare(to_host(stats[:8]), expected[0][:8], 1e-9, 1e-9)
-    checking.compare(rows.mark.numpy(), expected[1][3])
+    checking.compare(to_host(stats[:8]), summary[:8], 1e-9, 1e-9)
+    checking.compare(rows.mark.numpy(), marks)
     moved = 2 * sum(array.nbytes for array in arrays) + sum(array.nbytes for array in rows)
     bench.add(name, ours, *peer, required, by_wall=True, terabytes_per_second=round(moved / ours.device / 1e12, 3))
 
@@ -69,4 +70,5 @@ def run(bench: Bench) -> None:
         if bench.wants(name):
             classes = rng.integers(0, size, 1 << bits, np.int32)
             classes[rng.random(1 << bits, np.float32) < share] = 7
-            row(bench, name, [classes, source, target], size, required)
+            with bench.attempt(name):
+                row(bench, name, [classes, source, target], size, required)

@@ -3,7 +3,6 @@
 import functools
 import gc
 import importlib.util
-import time
 from collections.abc import Callable
 from typing import Any
 
@@ -11,7 +10,7 @@ import numpy as np
 
 import vkkit
 from benchmarks import raster, splat_gradients, splats
-from benchmarks.harness import WARM_SECONDS, Bench, wall_time
+from benchmarks.harness import Bench, wall_time
 from benchmarks.primitives import size
 from benchmarks.scenes import plant_field
 from vkkit.framework.trees import leaves
@@ -45,9 +44,7 @@ def _measure(bench: Bench, name: str, elements: int, inputs: Any, call: Callable
     before = bench.device.memory().used
     with vkkit.record() as pipeline:
         result = call()
-    end = time.perf_counter() + WARM_SECONDS
-    while time.perf_counter() < end:
-        pipeline.run()
+    bench.warm(pipeline.run)
     given = sum(array.nbytes for array in leaves(inputs, vkkit.Array))
     storages = {array.storage for array in leaves(inputs, vkkit.Array)}  # a Raster holds its triangles
     made = sum(array.nbytes for array in leaves(result, vkkit.Array) if array.storage not in storages)
@@ -163,6 +160,7 @@ def _scene(bench: Bench, side: int) -> None:
 
 
 def run(bench: Bench) -> None:
+    gc.freeze()  # or each collection would go through all of PyTorch
     lengths = [size(bench, power)[0] for power in (26, 30)]
     sides = [1, 3] if bench.small else [7, 23]
     parts = dict.fromkeys([_primitives, _lines, _grouping, _class_stats], lengths) | {
@@ -171,5 +169,6 @@ def run(bench: Bench) -> None:
     }
     for part, sizes in parts.items():
         for one in sizes if bench.wants(part.__name__[1:]) else []:
-            part(bench, one)
+            with bench.attempt(f"growth of {part.__name__[1:]}, {one}"):
+                part(bench, one)
         bench.device.trim()

@@ -19,23 +19,16 @@ from vkkit.runtime.execute.program import Program
 SAMPLES = 9
 SAMPLE_SECONDS = 0.01  # calls are repeated back to back for about this long
 PLAIN_CALLS = 50  # in a row, before one wait
+PLAIN_SECONDS = 0.12  # such batches are timed for this long, and at least three times
 WARM_SECONDS = 0.3  # of long submissions, which bring an idle GPU's clock back up
+STAYS_WARM = 0.7  # seconds; an H100 keeps its clock through one idle second, but not through two
+HOT_GROUPS = ["matmul"]  # which can meet the power limit, and so always need the time to settle there
 
 
 class Timing(NamedTuple):
     device: float  # seconds a call, by the device's clock
     wall: float  # seconds for one replay, submission and wait included
     plain: float  # seconds for each of many plain calls, by the wall clock
-
-
-def _median(repeated: Callable[[int], Callable[[], float]], warm: bool) -> float:
-    """`repeated(n)` gives a function that makes n calls and returns the seconds that they took."""
-    once = repeated(1)
-    repeats = int(np.clip(SAMPLE_SECONDS / min(once(), once()), 1, 300))
-    many, end = repeated(repeats), time.perf_counter() + WARM_SECONDS * warm
-    while time.perf_counter() < end:
-        many()
-    return statistics.median(many() for _ in range(SAMPLES if warm else 3)) / repeats
 
 
 def wall_time(call: Callable[[], Any], samples: int = 3) -> float:
@@ -48,7 +41,11 @@ def wall_time(call: Callable[[], Any], samples: int = 3) -> float:
 
 
 def _sampled(result: Any) -> Any:
-    return map_leaves(lambda array: array.numpy().reshape(-1)[::97].copy(), result)
+    def sample(x: vkkit.Array) -> np.ndarray:
+        is_large = x.device_count is None and x.nbytes > 2**24  # and so worth a shader, to spare a long read-back
+        return x.reshape(-1)[::97].numpy() if is_large else x.numpy().reshape(-1)[::97].copy()
+
+    return map_leaves(sample, result)
 
 
 class Bench:
@@ -64,6 +61,8 @@ class Bench:
         self.costs: list[dict[str, Any]] = []
         self.growth: list[dict[str, Any]] = []
         self.failed: list[str] = []
+        self.save: Callable[[], None] = lambda: None  # called after each figure, so that a run cut short keeps them
+        self._warm_until = 0.0
 
     def wants(self, name: str) -> bool:
         return self.only in name
@@ -76,6 +75,24 @@ class Bench:
         except Exception:
             traceback.print_exc()
             self.failed.append(name)
+            self.save()
+
+    def warm(self, work: Callable[[], Any]) -> None:
+        """Repeats some work for as long as the clock needs. If it has had no time to fall, that is only briefly."""
+        is_warm = time.perf_counter() < self._warm_until and self.group not in HOT_GROUPS
+        end = time.perf_counter() + (0 if self.device.software else WARM_SECONDS / 10 if is_warm else WARM_SECONDS)
+        while time.perf_counter() < end:
+            work()
+        self._warm_until = time.perf_counter() + STAYS_WARM
+
+    def _median(self, repeated: Callable[[int], Callable[[], float]]) -> float:
+        """`repeated(n)` gives a function that makes n calls and returns the seconds that they took."""
+        once = repeated(1)
+        repeats = int(np.clip(SAMPLE_SECONDS / min(once(), once()), 1, 300))
+        self.warm(many := repeated(repeats))
+        seconds = statistics.median(many() for _ in range(3 if self.device.software else SAMPLES))
+        self._warm_until = time.perf_counter() + STAYS_WARM
+        return seconds / repeats
 
     def ours(self, call: Callable[[], Any], rtol: float = 1e-6) -> tuple[Any, Timing]:
         """The result of `call()`, whose inputs should be on the device already, and its times.
@@ -96,8 +113,7 @@ class Bench:
             program = Program(self.device, [Timestamp(), *[*pipeline.commands, Barrier()] * repeats, Timestamp()])
             return lambda: float(program.run()[-1])
 
-        warm = not self.device.software
-        return result, _median(repeated, warm), wall_time(pipeline.run, SAMPLES if warm else 1)
+        return result, self._median(repeated), wall_time(pipeline.run, 1 if self.device.software else SAMPLES)
 
     def plain(self, call: Callable[[], Any], wait: Callable[[], Any]) -> float:
         """Wall seconds for each of many calls in a row and one wait: what a loop in a notebook's cell gets."""
@@ -108,11 +124,10 @@ class Bench:
                 _result = call()  # which lives until the next is made, as a variable's would
             wait()
 
-        end = time.perf_counter() + (0 if self.device.software else WARM_SECONDS / 3)
-        once = wall_time(many, 1)
-        while time.perf_counter() < end:
-            once = wall_time(many, 1)
-        return wall_time(many, SAMPLES if once < 0.05 else 3) / calls
+        times, end = [wall_time(many, 1)], time.perf_counter() + (0 if self.device.software else PLAIN_SECONDS)
+        while len(times) < 3 or time.perf_counter() < end:
+            times.append(wall_time(many, 1))
+        return statistics.median(times) / calls  # which leaves out the first batch, if making plans slowed it
 
     def torch_plain(self, call: Callable[[], Any]) -> float:
         import torch
@@ -136,7 +151,7 @@ class Bench:
 
     def peer(self, timed: Callable[[int], float]) -> float:
         """Seconds a call, given a function that makes n calls on a GPU and returns the seconds that they took."""
-        return _median(lambda repeats: lambda: timed(repeats), warm=True)
+        return self._median(lambda repeats: lambda: timed(repeats))
 
     def add(
         self,
@@ -171,14 +186,17 @@ class Bench:
         times = "{ms:9.4f} ms, plain {plain_ms:9.4f}   {peer:<11}{peer_ms:9.4f} ms".format_map(row)
         verdict = "{ratio:7.2f}x, plain{plain_ratio:6.2f}x".format_map(row)
         print(f"{name:<48}{times}{verdict}{' SHORT' if short and not self.small else ''}", flush=True)
+        self.save()
 
     def cost(self, name: str, value: float, unit: str, most: float | None = None) -> None:
         """A figure that has no peer. `most` is the largest that we accept."""
         self.costs.append({"name": name, "value": float(f"{value:.3g}"), "unit": unit, "most": most})
         short = " SHORT" if most and value > most and not self.small else ""
         print(f"{name:<48}{value:10.2f} {unit}{short}", flush=True)
+        self.save()
 
     def grown(self, name: str, elements: int, seconds: float, scratch: float) -> None:
         """One size of one stage. `scratch` is its memory besides inputs and outputs, over that of the inputs."""
         self.growth.append({"name": name, "elements": elements, "wall_ms": seconds * 1e3, "scratch": scratch})
         print(f"{name:<24}{elements:>16,}{seconds / elements * 1e12:10.1f} ps each, scratch {scratch:.3f}x", flush=True)
+        self.save()

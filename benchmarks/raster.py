@@ -4,6 +4,7 @@ nvdiffrast is not run here. Its times and pixel counts were taken once on an H10
 the times include its host round trips, so ours beside them are wall times. The mesh is Keenan Crane's Spot.
 """
 
+import functools
 import os
 from pathlib import Path
 
@@ -22,6 +23,7 @@ WORKLOADS = [
 ]
 
 
+@functools.cache
 def spot(subdivisions: int, views: int) -> tuple[np.ndarray, np.ndarray]:
     """Clip positions [views, V, 4] from cameras on a circle, and 5,856 * 4**subdivisions triangles."""
     if not os.environ.get("VKKIT_SAMPLES"):
@@ -32,7 +34,9 @@ def spot(subdivisions: int, views: int) -> tuple[np.ndarray, np.ndarray]:
     points = np.array([row[1:4] for row in rows if row[:1] == ["v"]], np.float64)
     faces = np.array([[int(corner.split("/")[0]) - 1 for corner in row[1:]] for row in rows if row[:1] == ["f"]])
     for _ in range(subdivisions):
-        edges, index = np.unique(np.sort(faces[:, [0, 1, 1, 2, 2, 0]].reshape(-1, 2)), axis=0, return_inverse=True)
+        ends = np.sort(faces[:, [0, 1, 1, 2, 2, 0]].reshape(-1, 2))
+        keys, index = np.unique(ends @ [len(points), 1], return_inverse=True)
+        edges = np.stack(np.divmod(keys, len(points)), axis=1)
         (a, b, c), (ab, bc, ca) = faces.T, (index.reshape(-1, 3) + len(points)).T
         faces = np.stack([a, ab, ca, ab, b, bc, ca, bc, c, ab, bc, ca], axis=1).reshape(-1, 3)
         points = np.vstack([points, points[edges].mean(axis=1)])
@@ -74,4 +78,5 @@ def run(bench: Bench) -> None:
             subdivisions, views, side = min(subdivisions, 2), min(views, 4), side // 8
         name = f"rasterise + interpolate, spot({subdivisions}, {views}), {side}²"
         if bench.wants(name):
-            _row(bench, name, spot(subdivisions, views), side, *peer)
+            with bench.attempt(name):
+                _row(bench, name, spot(subdivisions, views), side, *peer)

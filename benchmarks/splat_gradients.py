@@ -12,7 +12,8 @@ import numpy as np
 import vkkit
 from benchmarks.hard_arrays import NO_CLIFF
 from benchmarks.harness import Bench, Timing
-from benchmarks.splats import SCREEN_FILLING, field, screen_filling, shrunk
+from benchmarks.scenes import plant_field
+from benchmarks.splats import SCREEN_FILLING, screen_filling, shrunk
 from vkkit.runtime.vulkan.device import Device
 from vkkit.scene.camera import bounding_sphere
 from vkkit.views.scenes.splats import psnr
@@ -141,7 +142,7 @@ def _torch_peak(step: Callable[[], Any]) -> int:
 
 
 def _bridged(bench: Bench, name: str, with_gsplat: bool) -> None:
-    splats, camera, d_color = _workload(field(1 if bench.small else 3), bench.small)
+    splats, camera, d_color = _workload(plant_field(1 if bench.small else 3), bench.small)
     view, tensors = camera.to_device(), _tensors(vars(splats).values(), "cuda" if with_gsplat else "cpu")
     layer = vkkit.to_torch(lambda *parts: vkkit.render_splats(vkkit.Splats(*parts), view).color)
     ours = _torch_step(layer, tensors, d_color)
@@ -204,7 +205,7 @@ def _fit_gsplat(start: dict[str, np.ndarray], views: list[Any], steps: int) -> d
 
 def _fit(bench: Bench, name: str, with_gsplat: bool) -> None:
     """From grey, faint balls near a quarter of the plant's centres. Each library draws its own result."""
-    plant, rng = field(1)[0], np.random.default_rng(0)
+    plant, rng = plant_field(1)[0], np.random.default_rng(0)
     plant, side, steps = (plant[::50], 48, 20) if bench.small else (plant, 400, 500)
     angles = [(137.5 * index, 35 + 25 * np.sin(index)) for index in range(28)]
     sphere, scene = bounding_sphere(plant), plant.to_device()
@@ -242,7 +243,7 @@ def run(bench: Bench) -> None:
     with_gsplat = bench.cuda and importlib.util.find_spec("gsplat") is not None
     for side in [1] if bench.small else [1, 3, 7]:
         with bench.attempt(f"splat gradients, step, plant_field({side})"):
-            _step(bench, f"plant_field({side})", functools.partial(field, side), 2.5, with_gsplat)
+            _step(bench, f"plant_field({side})", functools.partial(plant_field, side), 2.5, with_gsplat)
     with bench.attempt(f"splat gradients, step, {SCREEN_FILLING}"):
         _step(bench, SCREEN_FILLING, screen_filling, NO_CLIFF, with_gsplat)
     if bench.wants(name := "splat gradients, to_torch, plant_field(3)") and importlib.util.find_spec("torch"):
@@ -250,4 +251,4 @@ def run(bench: Bench) -> None:
             _bridged(bench, name, with_gsplat)
     if bench.wants(name := "splat gradients, fit of the plant"):
         _fit(bench, name, with_gsplat)
-    field.cache_clear()
+    plant_field.cache_clear()

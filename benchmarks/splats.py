@@ -1,6 +1,5 @@
 """`render_splats` beside gsplat, which runs in the same process on the same scene."""
 
-import functools
 import importlib.util
 from collections.abc import Callable
 from dataclasses import replace
@@ -17,8 +16,6 @@ from vkkit.views.scenes.splats import psnr
 LEAST_PSNR = 45
 REQUIRED_PLAIN = {1: 2.5, 3: 3, 7: 3.3}  # by the side of the field
 SCREEN_FILLING = "30 that each fill the screen"
-
-field = functools.cache(plant_field)  # the largest takes seconds to make, and the gradients' group draws it too
 
 
 def screen_filling(n: int = 30, opacity: float = 0.1) -> tuple[vkkit.Splats, vkkit.Camera]:
@@ -78,10 +75,11 @@ def run(bench: Bench) -> None:
     with_gsplat = bench.cuda and importlib.util.find_spec("gsplat") is not None
     for side in [1, 3, 7] if with_gsplat and not bench.small else [1]:
         if bench.wants(name := f"render splats, plant_field({side})"):
-            compare(bench, name, *field(side), with_gsplat, 2, REQUIRED_PLAIN[side])
+            with bench.attempt(name):
+                compare(bench, name, *plant_field(side), with_gsplat, 2, REQUIRED_PLAIN[side])
     if with_gsplat and not bench.small and bench.wants(name := "render splats, among the plants of plant_field(7)"):
         # As in a room or a street: most splats are out of view, and the nearest are huge.
-        splats, camera = field(7)
+        splats, camera = plant_field(7)
         inside = vkkit.Camera.look_at((0.3, -0.2, 0.2), (3, 0, 2)).world_to_camera
         compare(bench, name, splats, replace(camera, world_to_camera=inside), with_gsplat, 2)
     if bench.wants(name := f"render splats, {SCREEN_FILLING}"):

@@ -16,7 +16,7 @@ from vkkit.tuning.sweep import Sweep
 
 SMALL = {"variant": ["histogram_scan"], "groups": [8, 32], "local_size": [64, 128], "digit_bits": [8]}
 DRIVERS_CACHES = "__GL_SHADER_DISK_CACHE_PATH", "MESA_SHADER_CACHE_DIR"
-IDLE_SECONDS = 10  # before each sweep, so that it starts on a cold clock
+IDLE_SECONDS = 4  # before each sweep, so that it starts on a cold clock. An H100's has fallen to a fifth after two
 SWEEP = """
 import time, numpy as np, vkkit
 keys = np.random.default_rng(0).integers(0, 2**32, {n}, np.uint32)
@@ -69,4 +69,5 @@ def _agreement(bench: Bench) -> None:
 def run(bench: Bench) -> None:
     for part in _sweep_time, _agreement:
         if bench.wants(part.__name__[1:]):
-            part(bench)
+            with bench.attempt(part.__name__[1:]):
+                part(bench)
