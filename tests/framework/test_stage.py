@@ -179,3 +179,12 @@ def test_processes_share_the_defaults_and_the_shader_cache(tmp_path):
     with ThreadPoolExecutor(2) as pool:
         list(pool.map(lambda _: run_python(code, VKKIT_CACHE_DIR=str(tmp_path / "cache")), range(2)))
     assert len(vkkit.tuned()) == 40
+
+
+@pytest.mark.parametrize("family", ["scan", "reduce"])
+def test_a_stage_can_borrow_rules_that_test_facts_it_lacks(family):
+    @vkkit.stage(space={"local_size": [1], "items": [1]}, family=family)
+    def mine(x, *, config):
+        return config["local_size"]
+
+    assert mine(np.ones(3)) in (64, 256)

@@ -22,9 +22,12 @@ def matching(file: str | Path, stage: str, device: Device, facts: tuple[tuple[st
     """The configs of the rules whose conditions all hold, weakest first. Do not change the result."""
     known = {"shared_bytes": device.limits["maxComputeSharedMemorySize"], "subgroup_size": device.subgroup_size}
     known |= dict(facts)
+    rules = _read(file)
+    if not isinstance(file, Path):  # a stage that borrows vkkit's rules need not have the facts that some of them test
+        rules = [rule for rule in rules if known.keys() >= {*rule.get("at_least", {}), *rule.get("at_most", {})}]
     return [
         rule["config"]
-        for rule in _read(file)
+        for rule in rules
         if device.vendor in rule.get("vendors", [device.vendor])
         and device.vendor not in rule.get("except_vendors", [])
         and stage in rule.get("stages", [stage])
