@@ -116,6 +116,12 @@ def test_sines_near_their_zeros(dtype):
         assert (abs(vkkit.elementwise(ufunc, x).numpy() - exact) <= ULPS["sin"] * np.spacing(abs(exact))).all()
 
 
+def test_the_smallest_normal_numbers_are_not_lost():
+    x = np.finfo(np.float32).tiny * np.float32([1, -1.5, 3, 5])
+    found = vkkit.elementwise(lambda a: (np.sinh(a), np.tanh(a), np.arcsinh(a), np.log1p(a)), x)
+    assert all(np.array_equal(one, x) for one in found)
+
+
 @pytest.mark.parametrize("width", [2, 8])
 def test_targets_that_take_no_vectors(rng, width):
     host = rng.integers(0, 256, 3003, np.uint8)

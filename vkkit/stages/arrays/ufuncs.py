@@ -57,29 +57,26 @@ def _floor_divide(a: Any, b: Any) -> Any:
 
 def _over(a: Any, b: Any) -> Any:
     """The device's own quotient, which is much quicker. It may be 2.5 ulp off, and needs a moderate divisor."""
-    return a.tape.line(a.dtype, f"{a.name} / {b.name}", precise=True)
+    return b.tape.line(b.dtype, f"{b.tape.value(a, b.dtype).name} / {b.name}", precise=True)
 
 
 def _log1p(x: Any) -> Any:
     rounded = 1 + x
-    return np.where(
-        (x == 0) | (x == np.inf), x, np.log(rounded) + np.where(x > -1, _over(x - (rounded - 1), rounded), 0)
-    )
+    lost = np.where(x > -1, _over(x - (rounded - 1), rounded), 0)
+    return np.where((x == 0) | (x == np.inf), x, np.log(rounded) + lost)
 
 
-def _half_exp(x: Any) -> Any:
-    """It stays finite a little longer than exp(x)."""
-    root = np.exp(x * 0.5)
-    return root * 0.5 * root
-
-
+# These two work from exp(x / 2), so that they stay finite a little longer than exp(x) does.
 def _sinh(x: Any) -> Any:
-    grown = np.expm1(abs(x))
-    return np.copysign(np.where(abs(x) > 20, _half_exp(abs(x)), (grown + _over(grown, grown + 1)) * 0.5), x)
+    grown = np.expm1(abs(x) * 0.5)
+    half, inverse = grown * 0.5 * (grown + 2), _over(1, np.minimum(grown + 1, 2**30) ** 2)
+    return np.where(abs(x) < 2**-30, x, np.copysign(half * (1 + inverse), x))  # half of x might be subnormal
 
 
 def _cosh(x: Any) -> Any:
-    return _half_exp(abs(x)) + 0.5 * np.exp(-abs(x))
+    root = np.exp(abs(x) * 0.5)
+    half = root * 0.5 * root
+    return half + _over(0.25, np.minimum(half, 2**60))
 
 
 def _tanh(x: Any) -> Any:
@@ -89,25 +86,26 @@ def _tanh(x: Any) -> Any:
 
 def _arcsinh(x: Any) -> Any:
     size = abs(x)
-    moderate = np.log1p(size + x * x / (1 + np.sqrt(1 + x * x)))
-    return np.copysign(np.where(size > 1e9, np.log(size) + math.log(2), moderate), x)
+    less_one = np.where(size > 1e9, size - 1, size + _over(x * x, 1 + np.sqrt(1 + x * x)))
+    return np.copysign(np.log1p(less_one) + np.where(size > 1e9, x.dtype.type(math.log(2)), 0), x)
 
 
 def _arccosh(x: Any) -> Any:
-    moderate = np.log1p((x - 1) + np.sqrt(x - 1) * np.sqrt(x + 1))
-    return np.where(x > 1e9, np.log(x) + math.log(2), moderate)
+    less_one = (x - 1) + np.where(x > 1e9, 0, np.sqrt((x - 1) * (abs(x) + 1)))
+    return np.log1p(less_one) + np.where(x > 1e9, x.dtype.type(math.log(2)), 0)
 
 
 def _hypot(a: Any, b: Any) -> Any:
     """Scaled by a power of two where the squares would leave the range."""
     larger, edge = np.maximum(abs(a), abs(b)), 2.0 ** (np.finfo(a.dtype).maxexp // 2 - 24)
     scale = np.where(larger > edge, edge**-2, np.where(larger < 1 / edge, edge**2, a.dtype.type(1)))
-    return np.where(np.isinf(a) | np.isinf(b), np.inf, np.sqrt((a * scale) ** 2 + (b * scale) ** 2) / scale)
+    back = np.where(larger > edge, edge**2, np.where(larger < 1 / edge, edge**-2, a.dtype.type(1)))
+    return np.where(np.isinf(a) | np.isinf(b), np.inf, np.sqrt((a * scale) ** 2 + (b * scale) ** 2) * back)
 
 
 def _cbrt(x: Any) -> Any:
-    rough = np.copysign(np.exp(np.log(abs(x)) / 3), x)
-    return np.where(np.isfinite(x) & (x != 0), rough + (x / (rough * rough) - rough) / 3, x)  # a step of Newton's
+    rough = np.copysign(np.exp(np.log(abs(x)) * (1 / 3)), x)
+    return np.where(np.isfinite(x) & (x != 0), rough + (x / (rough * rough) - rough) * (1 / 3), x)  # Newton's step
 
 
 def _logaddexp(a: Any, b: Any) -> Any:
