@@ -10,6 +10,7 @@ layout(local_size_x_id = 0) in;
 #include "subgroup_tile.glsl"
 
 const uint STEP_OCTETS = STRIP * SUBGROUP_SIZE;
+const uint RUN = 8u; // slices, a power of 2
 
 uint64_t a_address, b_address;
 uvec4 a_next[depth][fragments_m], b_next[depth][fragments_n];
@@ -59,16 +60,28 @@ void main() {
     a_address = address_of(a, share.a, corner.x / FRAGMENT_M, ceil_div(m, FRAGMENT_M), share.first / FRAGMENT_K);
     b_address = address_of(b, share.b, corner.y / FRAGMENT_N, ceil_div(n, FRAGMENT_N), share.first / FRAGMENT_K);
 
+    // Workgroups that share an operand keep pace. If all went in one order, all would wait for device memory
+    // at every slice of `depth` steps. So each takes a whole run of slices in an order of its own, and finds most of
+    // them in the cache, where the others brought them.
+    uint slices = ceil_div(share.end - share.first, TILE_K);
+    uint order = (share.row / TILE_ROWS + share.column / TILE_COLUMNS) & (RUN - 1u);
+    uint slice = RUN - 1u < slices ? order : 0u;
+    a_address += slice * 16u * depth * STEP_OCTETS;
+    b_address += slice * 16u * depth * STEP_OCTETS;
+
     clear_sums();
     [[unroll]] for (uint step = 0u; step < depth; step++) fetch(step);
-    [[dont_unroll]] for (uint start = share.first; start < share.end; start += TILE_K) {
+    [[dont_unroll]] for (uint turn = 1u; turn <= slices; turn++) {
+        uint next = (turn | (RUN - 1u)) < slices ? turn ^ order : turn;
+        int64_t jump = int64_t(int(next - slice) * int(16u * depth * STEP_OCTETS));
+        slice = next;
+        a_address += uint64_t(jump);
+        b_address += uint64_t(jump);
         [[unroll]] for (uint step = 0u; step < depth; step++) {
             multiply(step);
-            fetch(step + depth);
+            fetch(step);
             subgroupBarrier(); // orders no data; it keeps the compiler from moving the loads away from their step
         }
-        a_address += 16u * depth * STEP_OCTETS;
-        b_address += 16u * depth * STEP_OCTETS;
     }
     store_tile(share);
 }

@@ -114,6 +114,16 @@ def test_a_long_sum_is_shared_between_workgroups(rng, method):
         assert "matmul/add_splits" in [step.name for step in trace.steps]
 
 
+def test_every_order_along_k_takes_each_term_once(rng):
+    """Packed, a tile's place sets its order within each whole run of eight slices."""
+    skip_unless_offered(PACKED)
+    shape = cooperative.fragments(vkkit.device())[0]
+    m, n = 10 * shape.m + 1, 6 * shape.n + 1  # 6 by 4 tiles, which meet all eight orders
+    for slices, groups in [(7, 1), (8, 1), (9, 1), (16, 1), (23, 1), (61, 72)]:
+        k = slices * PACKED["depth"] * shape.k - 3
+        assert_exact(whole(rng, (m, k), np.float16), whole(rng, (k, n), np.float16), PACKED | {"min_groups": groups})
+
+
 def test_sums_are_kept_in_float32(method):
     config, dtype = method
     ones = np.ones(4096, dtype)  # a float16 sum would stop at 2,048
