@@ -112,6 +112,8 @@ def cases(size: int = 20_000) -> Iterator[Case]:
     yield Case("scan of rows, many tiles", vkkit.scan, lambda: (many.reshape(8, -1), "sum", False, None, 1))
     yield Case("compact, many tiles", vkkit.compact, lambda: (many, many % 3 == 0))
     yield Case("sort, many tiles", vkkit.sort, lambda: (many,), {"variant": "onesweep"})
+    hybrid = {"variant": "onesweep", "hybrid": True}
+    yield Case("sort, hybrid, many tiles", vkkit.sort, lambda: (many[: 2**17].view(np.uint64),), hybrid)
     ends = np.r_[np.arange(200) ** 2, 60_000]  # many short segments, and a long one
     yield Case("sort by segments, many tiles", vkkit.argsort, lambda: (many[:60_000], False, None, -1, ends))
     yield Case("depth_sort, many tiles", vkkit.depth_sort, lambda: (cloud, camera.view_proj), {"variant": "lookback"})

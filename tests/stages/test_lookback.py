@@ -67,6 +67,23 @@ def paired_argsort(words):
     )
 
 
+def hybrid_argsort(words):
+    """Some keys share their top halves, in runs of any length. On NVIDIA they are ranked as large sorts are."""
+    keys = np.where(words % 3 == 0, words & (words[0] | 0xFFFF), words)[len(words) % 2 :]
+    config = {"variant": "onesweep", "hybrid": True, "paired": True, "local_size": 64, "items": 2, "finish_items": 2}
+    if "VK_NV_shader_subgroup_partitioned" in vkkit.device().features:
+        config |= {"local_size": 256, "items": 30, "in_halves": True, "ranking": "atomics", "window": 2}
+        config |= {"partitions": True, "finish_items": 10}
+        keys &= np.roll(keys, 1) & np.roll(keys, 2) & np.roll(keys, 3) if words[1] % 4 == 0 else keys
+    order = vkkit.argsort(keys, config=config).numpy()
+    assert_stably_sorted(keys[order], order)
+
+
+def hybrid_wide_sort(words):
+    keys = words[len(words) % 2 :].view(np.uint64) >> words[0] % 40
+    assert np.array_equal(vkkit.sort(keys, config={"variant": "onesweep", "hybrid": True}), np.sort(keys))
+
+
 def cull(words, config=None):
     points = np.zeros((len(words) // 2, 3), np.float32)
     points[:, 2] = depths = (words[: len(points)] >> 12) / np.float32(2**19)  # exact, and half are past 1
@@ -92,6 +109,8 @@ def cull_in_sort(words):
         sort_in_halves,
         argsort,
         paired_argsort,
+        hybrid_argsort,
+        hybrid_wide_sort,
         cull,
         cull_in_sort,
     ],

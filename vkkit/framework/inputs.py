@@ -68,10 +68,10 @@ def glsl_kind(dtype: np.dtype) -> str:
     return {"b": "UNSIGNED", "u": "UNSIGNED", "i": "SIGNED", "f": "FLOATING"}[dtype.kind]
 
 
-def require_whole_subgroups(config: dict[str, Any]) -> None:
+def require_whole_subgroups(config: dict[str, Any], key: str = "local_size") -> None:
     size = selection.device().subgroup_size
-    if config["local_size"] % size:
-        raise UnsupportedError(f"config 'local_size' must be whole subgroups of {size}; got {config['local_size']}.")
+    if config[key] % size:
+        raise UnsupportedError(f"config {key!r} must be whole subgroups of {size}; got {config[key]}.")
 
 
 def bits_of(x: Array) -> Array:

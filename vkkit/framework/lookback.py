@@ -1,9 +1,7 @@
 """The host's half of shaders/lib/lookback.glsl."""
 
-import numpy as np
-
+from vkkit.framework.counters import counters
 from vkkit.runtime.array import Array
-from vkkit.runtime.operators import empty, fill
 
 LOOKBACK = {"polls": 64, "ticket": True, "force_fallback": False}  # its constants, for a stage's `default`
 _SLOT_WORDS = 32
@@ -11,6 +9,4 @@ _SLOT_WORDS = 32
 
 def lookback_state(tiles: int) -> Array:
     """Cleared slots: one for a ticket counter, then one for each tile."""
-    state = empty((1 + tiles, _SLOT_WORDS), np.uint32)
-    fill(state)
-    return state
+    return counters((1 + tiles, _SLOT_WORDS))[0]

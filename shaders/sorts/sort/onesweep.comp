@@ -14,20 +14,13 @@ layout(constant_id = 4) const bool ticket = true; // for devices that start grou
 UPDATES(Words, uint, 4);
 #define TABLES Words counts; Words state; Words kept; uint tiles; uint passes;
 #include "tile.glsl"
+#include "crowd.glsl"
 #include "write.glsl"
 
 // A word of state is 0 until its tile has counted, then 1 + its own count, then RUNNING + the count up to its end.
 const uint RUNNING = TILE + 2u;
 
 shared uint claimed_tile;
-shared uint found_crowd[SUBGROUPS]; // among the subgroup's digits: one that a third of all keys have, or that all have
-const uint A_THIRD = 1u, ALL = 2u;
-
-uint crowds() {
-    uint found = 0u;
-    [[unroll]] for (uint i = 0u; i < SUBGROUPS; i++) found |= found_crowd[i];
-    return found;
-}
 
 uint word_of(uint table, uint tile, uint digit) {
     return (table % 2u * tiles + tile) * RADIX + digit;
@@ -80,29 +73,28 @@ void main() {
         tile = claimed_tile;
     }
     uint start = tile * TILE;
-    if (start >= n) return;
+    if (start >= max(n, 1u)) return; // the first tile has to tell that none are kept
     if (READS_PAIRS) load_pairs(start, n);
     else load_keys(start, n);
 
     // While the keys arrive: where each digit starts in the whole output.
-    uint totals[DIGITS], bases[DIGITS], most = 0u;
+    uint totals[DIGITS], bases[DIGITS];
     [[unroll]] for (uint i = 0u; i < DIGITS; i++) {
         totals[i] = own_digit(i) < RADIX ? counts.at[pass * RADIX + own_digit(i)] : 0u;
         if (own_digit(i) < RADIX) state.at[word_of(turn + 1u, tile, own_digit(i))] = 0u;
-        most = max(most, totals[i]);
     }
-    found_crowd[gl_SubgroupID] = subgroupAny(most == n) ? ALL : subgroupAny(most > n / 3u) ? A_THIRD : 0u;
+    note_totals(totals, n);
     uint counted = scan_digits(totals, bases);
     if (drops && tile == 0u && local_index() == 0u) kept.at[0] = counted;
 
     uint own[DIGITS], starts[DIGITS];
     if (!READS_PAIRS) load_values(start, n);
-    uint crowd = crowds();
-    if (crowd == ALL) {
+    bool crowded = is_crowded(n);
+    if (crowds() == ALL) {
         copy_tile(start, n);
         return;
     }
-    rank_keys(crowd == A_THIRD);
+    rank_keys(crowded);
     count_digits(own);
     [[unroll]] for (uint i = 0u; i < DIGITS; i++) if (own_digit(i) < RADIX) publish(tile, own_digit(i), 1u + own[i]);
     uint placed = stage_keys(own, starts);

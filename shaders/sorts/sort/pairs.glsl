@@ -2,8 +2,8 @@
 // many runs. The first half of the pairs then fill the keys' buffer, and the rest the values'.
 // Assumes 32-bit keys and values, and an even capacity.
 #if PAIRED
-READS(Pairs, uvec2, 8);
-WRITES(SortedPairs, uvec2, 8);
+SOURCE(Pairs, uvec2, 8);
+TARGET(SortedPairs, uvec2, 8);
 
 #define READS_PAIRS (turn > 0u)
 #define WRITES_PAIRS (!is_last)

@@ -1,6 +1,14 @@
 // Part of tile.glsl: gives each key its rank among the earlier keys of its team that have the same digit, and
 // leaves the team's count of each digit in `staging`. A team is a subgroup or, with ATOMIC_RANKS, 16 lanes of one.
 
+// NVIDIA has one instruction for this. A shader cannot have it both ways: the ballots become four times as slow.
+#if PARTITIONS
+#extension GL_NV_shader_subgroup_partitioned : require
+#define lanes_with(digit) LANES_OF(subgroupPartitionNV(digit))
+#else
+#define lanes_with(digit) subgroup_match(digit, digit_bits)
+#endif
+
 #if ATOMIC_RANKS
 const uint TEAM = min(16u, SUBGROUP_SIZE);
 const uint COUNT_SHIFT = 16u; // below the count, a counter has a bit for each lane of the team
@@ -50,7 +58,7 @@ void rank_by_ballots() {
     if (TEAM < SUBGROUP_SIZE) team = subgroup_match(own_team, uint(findMSB(SUBGROUP_SIZE / TEAM)));
     [[unroll]] for (uint i = 0u; i < items; i++) {
         bool counts = !is_dropped(own_keys[i]);
-        Lanes peers = subgroup_match(digit_of(own_keys[i]), digit_bits) & team;
+        Lanes peers = lanes_with(digit_of(own_keys[i])) & team;
         if (drops) peers &= LANES_OF(subgroupBallot(counts));
         uint rank = (staging[own_counter(i)] >> COUNT_SHIFT) + count_lanes(peers & LANES_OF(gl_SubgroupLtMask));
         sync_lanes();

@@ -10,8 +10,7 @@ READS(Table, uint, 4);
 WRITES(Kept, uint, 4);
 #define TABLES Table offsets; Kept kept;
 #include "lib/slice.glsl"
-#include "tile.glsl"
-#include "write.glsl"
+#include "reorder.glsl"
 
 void main() {
     if (!begin_pass()) return;
@@ -21,21 +20,8 @@ void main() {
     }
 
     uint start, end;
-    for (own_slice(live_length(count, capacity), TILE, start, end); start < end; start += TILE) {
-        uint own[DIGITS], starts[DIGITS];
-        load_keys(start, end);
-        load_values(start, end);
-        rank_keys(false);
-        count_digits(own);
-        uint placed = stage_keys(own, starts);
-        [[unroll]] for (uint i = 0u; i < DIGITS; i++) {
-            if (own_digit(i) < RADIX) digit_offsets[own_digit(i)] = next[i] - starts[i];
-            next[i] += own[i];
-        }
-        barrier();
-        write_tile(start, end, placed);
-        barrier(); // the next tile's counters overwrite the staged keys
-    }
+    own_slice(live_length(count, capacity), TILE, start, end);
+    reorder_slice(start, end, 0u, next);
     [[unroll]] for (uint i = 0u; i < DIGITS; i++) {
         if (drops && own_digit(i) == RADIX - 1u && gl_WorkGroupID.x == gl_NumWorkGroups.x - 1u) kept.at[0] = next[i];
     }

@@ -13,8 +13,7 @@ void main() {
     begin_pass();
     uint n = live_length(count, capacity);
     if (n == 0u) return;
-    load_keys(0u, n);
-    load_values(0u, n);
+    load_tile(0u, n);
     for (uint digit = local_index(); digit < RADIX; digit += THREADS) digit_offsets[digit] = 0u;
 
     for (;; digit_shift += digit_bits) {

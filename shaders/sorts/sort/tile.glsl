@@ -86,6 +86,15 @@ void load_pairs(uint start, uint n) {
 #define load_pairs(start, n)
 #endif
 
+void load_tile(uint start, uint n) {
+    if (READS_PAIRS) {
+        load_pairs(start, n);
+    } else {
+        load_keys(start, n);
+        load_values(start, n);
+    }
+}
+
 // How many keys of the tile have each of this thread's digits.
 void count_digits(out uint counts[DIGITS]) {
     barrier(); // every team has finished counting

@@ -65,8 +65,8 @@ void write_tile(uint start, uint n, uint placed) {
         return;
     }
 #endif
-    if (size == TILE && !IS_NONE(keys_out)) write_parts(true, 0, true, false);
-    else write_parts(false, left, !IS_NONE(keys_out), false);
+    if (size == TILE && writes_keys()) write_parts(true, 0, true, false);
+    else write_parts(false, left, writes_keys(), false);
 }
 
 // For a pass that changes nothing: writes the loaded tile to where it was.
@@ -75,7 +75,7 @@ void copy_tile(uint start, uint n) {
     [[unroll]] for (uint i = 0u; i < items; i++) {
         uint index = first + i * TEAM;
         if (index < n && WRITES_PAIRS) write_pair(index, own_keys[i], own_values[i]);
-        if (index < n && !WRITES_PAIRS && !IS_NONE(keys_out)) keys_out.at[index] = UINT(KEY_BITS)(own_keys[i]);
+        if (index < n && !WRITES_PAIRS && writes_keys()) keys_out.at[index] = UINT(KEY_BITS)(own_keys[i]);
         if (index < n && !WRITES_PAIRS && PAYLOAD_BITS > 0) values_out.at[index] = UINT(STORED_BITS)(own_values[i]);
     }
 }

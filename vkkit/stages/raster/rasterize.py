@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from vkkit.errors import UnsupportedError
+from vkkit.framework.counters import counters
 from vkkit.kit import (
     Array,
     Config,
@@ -19,7 +20,6 @@ from vkkit.kit import (
     require_whole_subgroups,
     shader,
     stage,
-    zeros,
 )
 from vkkit.runtime.drawing import copy_image, draw
 from vkkit.runtime.vulkan.graphics import Framebuffer
@@ -102,7 +102,8 @@ def _in_compute(mesh: dict[str, Any], views: int, raster: Raster, config: Config
     queue = empty(min(views * triangles, PAIRS_PER_PASS), np.uint64)
     for first in range(0, views * triangles, PAIRS_PER_PASS):
         pairs = min(views * triangles - first, PAIRS_PER_PASS)
-        work = {**mesh, "keys": keys, "queue": queue, "totals": zeros(1, np.uint64), "pairs": pairs}
+        totals = as_words(counters((2,))[0], np.dtype(np.uint64))
+        work = {**mesh, "keys": keys, "queue": queue, "totals": totals, "pairs": pairs}
         work["first_view"], work["first_triangle"] = divmod(first, triangles)
         shader("rasterize/small")(work, threads=pairs, config=pick(config, "local_size", "small"))
         shader("rasterize/large")(work, groups=config["groups"], config=pick(config, "local_size", "team"))

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from vkkit.errors import UnsupportedError
+from vkkit.framework.counters import counters
 from vkkit.kit import (
     LOOKBACK,
     Array,
@@ -19,9 +20,9 @@ from vkkit.kit import (
     pick,
     require_whole_subgroups,
     shader,
-    zeros,
 )
 from vkkit.stages.scans.scan import scan
+from vkkit.stages.sorts import hybrid
 
 _MOST_COUNTING_GROUPS = 128  # enough to fill a large GPU; each one ends by adding its whole table to the result
 
@@ -52,19 +53,20 @@ class Sorting:
         self.order = {"KEY_BITS": 8 * keys.dtype.itemsize, "KEY_KIND": glsl_kind(keys.dtype), "descending": descending}
         self.settings = self.order | {"PAYLOAD_BITS": 8 * payload.itemsize if payload else 0, "SKIPS": bits is None}
         self._payload = np.dtype(f"u{payload.itemsize}") if payload else None
-        self._keep_keys, self._size = keep_keys, keys.capacity if size is None else size
+        self.skips = bits is None
+        self.keep_keys, self._size = keep_keys, keys.capacity if size is None else size
         self.can_pair = keys.dtype.itemsize == 4 and self._payload == np.uint32 and keys.capacity % 2 == 0
         self._dtypes: tuple[Any, Any] = keys.dtype, payload
         self.sorted_keys, self.sorted_values = self._buffers()
-        self.bits_seen = zeros((2, 2), np.uint32) if bits is None else None
-        self.kept = zeros((), np.uint32) if drops else None
+        self.bits_seen: Array | None = None  # made by the step that fills it
+        self.kept = empty((), np.uint32) if drops else None
 
     def _buffers(self) -> tuple[Array, Array | None]:
         return empty(self._size, self.keys.dtype), empty(self._size, self._payload) if self._payload else None
 
     def results(self) -> list[Array]:
         """The keys if they are wanted, and then the values if there are any, in their own types."""
-        outputs = self.sorted_keys if self._keep_keys else None, self.sorted_values
+        outputs = self.sorted_keys if self.keep_keys else None, self.sorted_values
         return [one.view(dtype) for one, dtype in zip(outputs, self._dtypes, strict=True) if one is not None]
 
     def passes(self, digit_bits: int) -> Iterator[tuple[dict[str, Any], dict[str, Any]]]:
@@ -79,7 +81,7 @@ class Sorting:
         for index, shift in enumerate(shifts):
             later = len(shifts) - 1 - index
             target = output if skipping or later % 2 == 0 else spare
-            wanted = self._keep_keys or later or skipping
+            wanted = self.keep_keys or later or skipping
             length = self.length | {"count": self.kept} if index and self.kept is not None else self.length
             reorders = {
                 "keys": source[0],
@@ -105,7 +107,8 @@ class Sorting:
 
     def find_varying_bits(self) -> None:
         """Fills `bits_seen`, for a sort that has no other step in which to do it."""
-        if self.bits_seen is not None:
+        if self.skips:
+            (self.bits_seen,) = counters((2, 2))
             groups = min(ceil_div(self.keys.capacity, 4096), 16 * _MOST_COUNTING_GROUPS)
             config = pick(self.order, "KEY_BITS", "KEY_KIND") | self.dropping(0)[1]
             shader("sort/varying")(self.length, keys=self.keys, bits_seen=self.bits_seen, groups=groups, config=config)
@@ -157,39 +160,57 @@ def most_threads(device: Device) -> int:
     return int(min(most))
 
 
-def onesweep(sorting: Sorting, config: Config) -> None:
-    tile, settings = tiled(sorting, config)
-    n, digit_bits = sorting.keys.capacity, config["digit_bits"]
-    tiles, passes = ceil_div(n, tile), ceil_div(sorting.high - sorting.low, digit_bits)
-    if sorting.high - sorting.low < 8 * sorting.keys.dtype.itemsize:  # two digits of 6 bits scatter less than 8 and 4
-        digit_bits = settings["digit_bits"] = ceil_div(sorting.high - sorting.low, passes)
-    if tiles == 1 and not config["in_halves"] and sorting.bits_seen is None and sorting.kept is None:
-        ((whole, _),) = sorting.passes(sorting.high - sorting.low)
-        shader("sort/single_tile")(whole | {"mask": 0}, high_bit=sorting.high, groups=1, config=settings)
-        return
-    counts = zeros(passes * 2**digit_bits + passes, np.uint32)  # then a ticket counter for each pass
-    state = empty((2, tiles, 2**digit_bits), np.uint32)
-    device = sorting.keys.device
+def _count_digits(sorting: Sorting, tables: dict[str, Any], tile: int, digit_bits: int, config: Config) -> None:
+    """The first step of onesweep. If the `tables` have a cut, it forecasts that too."""
+    device, is_hybrid = sorting.keys.device, "cut" in tables
     threads, room = min(1024, most_threads(device)), min(8192, device.limits["maxComputeSharedMemorySize"] // 4)
+    groups = min(ceil_div(sorting.keys.capacity, 16 * threads), _MOST_COUNTING_GROUPS)
+    settings = {"local_size": threads, "digit_bits": digit_bits, "passes": tables["passes"], "room": room}
+    settings |= {"HYBRID": is_hybrid, "force_fallback": is_hybrid and config["force_fallback"]}
     shader("sort/onesweep_counts")(
+        pick(tables, "counts", "state") | sorting.length,
         keys=sorting.keys,
-        counts=counts,
-        state=state,
         bits_seen=sorting.bits_seen,
-        **sorting.length,
+        cut=tables.get("cut"),
         low_bit=sorting.low,
         width=sorting.high - sorting.low,
         tile_keys=tile,
-        groups=min(ceil_div(n, 16 * threads), _MOST_COUNTING_GROUPS),
-        config=sorting.order
-        | sorting.dropping(0)[1]
-        | {"local_size": threads, "digit_bits": digit_bits, "passes": passes, "room": room},
+        longest_run=hybrid.longest_run(config) if is_hybrid else 0,
+        groups=groups + (hybrid.FORECASTS[sorting.high] if is_hybrid else 0),
+        config=sorting.order | sorting.dropping(0)[1] | settings,
     )
-    settings |= pick(config, "window", *LOOKBACK) | {"PAIRED": config["paired"] and sorting.can_pair}
-    tables = {"counts": counts, "state": state, "tiles": tiles, "passes": passes}
+
+
+def onesweep(sorting: Sorting, config: Config) -> None:
+    tile, settings = tiled(sorting, config)
+    key_bits, width, digit_bits = 8 * sorting.keys.dtype.itemsize, sorting.high - sorting.low, config["digit_bits"]
+    tiles, passes = ceil_div(sorting.keys.capacity, tile), ceil_div(width, digit_bits)
+    if width < key_bits:  # two digits of 6 bits scatter less than 8 and 4
+        digit_bits = settings["digit_bits"] = ceil_div(width, passes)
+    if tiles == 1 and not config["in_halves"] and not sorting.skips and sorting.kept is None:
+        ((whole, _),) = sorting.passes(width)
+        shader("sort/single_tile")(whole | {"mask": 0}, high_bit=sorting.high, groups=1, config=settings)
+        return
+
+    # After the counts comes a ticket counter for each pass.
+    counts, seen, cut, left = counters((passes * 2**digit_bits + passes,), (2, 2), (), ())
+    tables = {"counts": counts, "state": empty((2, tiles, 2**digit_bits), np.uint32), "tiles": tiles, "passes": passes}
+    is_hybrid = config["hybrid"] and width == key_bits >= 32 and digit_bits == 8 and sorting.kept is None
+    if is_hybrid:
+        tables["cut"] = cut
+    if skips := sorting.skips or is_hybrid:
+        sorting.bits_seen = seen
+    _count_digits(sorting, tables, tile, digit_bits, config)
+
+    layout = {"SKIPS": skips, "HYBRID": is_hybrid, "PAIRED": config["paired"] and sorting.can_pair}
+    layout["keeps_keys"] = sorting.keep_keys or not skips
+    settings |= layout | pick(config, "window", *LOOKBACK)
+    settings["PARTITIONS"] = config["partitions"] and settings["ATOMIC_RANKS"]
     for reorders, _ in sorting.passes(digit_bits):
         kept, drops = sorting.dropping(reorders["pass"])
         shader("sort/onesweep")(reorders | tables | kept, groups=tiles, config=settings | drops)
+    if is_hybrid:
+        hybrid.finish(reorders | {"cut": cut, "left": left}, sorting.settings | layout, config)
 
 
 VARIANTS: dict[str, Any] = {"split": split, "histogram_scan": histogram_scan, "onesweep": onesweep}

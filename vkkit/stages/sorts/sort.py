@@ -103,17 +103,19 @@ def _mode(arguments: Mapping[str, Any]) -> tuple[str, dict[str, list[Any]]] | No
 
 
 def _facts(arguments: Mapping[str, Any]) -> dict[str, int]:
-    """For sort.toml: whether the config `paired` can apply, and there are enough passes for it to pay."""
+    """For sort.toml: whether the configs `paired` and `hybrid` can apply, and stand a chance of paying."""
     keys, bits = arguments["keys"], arguments["bits"]
-    if not keys.dtype.itemsize == arguments.get("values", keys).dtype.itemsize == 4 or math.prod(keys.full_shape) % 2:
-        return {"pairs": False}
-    low, high = _bit_range(keys, bits) or (0, 32)
-    return {"pairs": high - low > 16}
+    length, (low, high) = math.prod(keys.full_shape), _bit_range(keys, bits) or (0, 32)
+    words = keys.dtype.itemsize == arguments.get("values", keys).dtype.itemsize == 4
+    # The top half of a float32 is mostly its exponent, and tells too few keys apart.
+    whole_bits = 0 if bits is not None or keys.dtype == np.float32 else high
+    return {"pairs": words and length % 2 == 0 and high - low > 16, "whole_bits": whole_bits, "length": length}
 
 
 SORT_OPTIONS: dict[str, Any] = {
     "variants": _VARIANTS,
-    "default": {"items": 16, "in_halves": False, "ranking": "ballots", **LOOKBACK, "window": 4, "paired": False},
+    "default": {"items": 16, "in_halves": False, "ranking": "ballots", "partitions": False, **LOOKBACK, "window": 4}
+    | {"paired": False, "hybrid": False, "finish_local_size": 256, "finish_items": 10},
     "rtol": 0,
     "atol": 0,
     "rules": "sort",

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from vkkit.errors import UnsupportedError
+from vkkit.framework.counters import counters
 from vkkit.kit import (
     Array,
     Config,
@@ -75,8 +76,9 @@ def _sort_long(sorting: passes.Sorting, marking: dict[str, Any], config: Config)
     tile, settings = passes.tiled(sorting, radix)
     slice_keys, digits = tile * _tiles_each(n, tile), 2**_DIGIT_BITS
     most = min(segments, n // marking["longest_short"]) + n // slice_keys
-    slices = empty((most, 4), np.uint32).with_count(zeros((), np.uint32))
-    counts = empty(most * digits, np.uint32).with_count(zeros((), np.uint32))
+    slice_count, table_count = counters((), ())
+    slices = empty((most, 4), np.uint32).with_count(slice_count)
+    counts = empty(most * digits, np.uint32).with_count(table_count)
     listed = {"slices": slices, "slice_keys": slice_keys}
     totals = {"slice_count": slices.count, "table_count": counts.count}
     shader("sort_segments/mark")(marking | listed | totals, radix=digits, threads=segments)
