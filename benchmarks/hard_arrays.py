@@ -1,5 +1,6 @@
 """Awkward shapes, types and data for the array stages, beside PyTorch and CUB. None may fall under 0.7 of its peer."""
 
+import functools
 import importlib.util
 import operator
 from collections.abc import Callable, Iterator
@@ -70,6 +71,10 @@ def _expressions(make: Inputs, torch: Any) -> Iterator[Case]:
     yield Case("x[1:] - x[:-1], uint8", lambda: [make.bytes()], lambda x: x[1:] - x[:-1])
     yield Case("x[:, ::2], rows of 33", lambda: [make.reals(33)], lambda x: x[:, ::2], lambda x: x[:, ::2].contiguous())
     yield Case("uint8 to float32", lambda: [make.bytes()], lambda x: x.astype(np.float32), lambda x: x.float())
+    for name in "tan", "arcsin", "arctanh":  # among the functions that take the most arithmetic
+        ours = functools.partial(vkkit.elementwise, getattr(np, name))
+        yield Case(f"{name}(x)", lambda: [make.reals()], ours, getattr(torch, name), {"rtol": 1e-5})
+    yield Case("x // y", lambda: [make.reals() * 1000, make.reals() + 1], operator.floordiv)
     turned = lambda x: x.T, lambda x: x.T.contiguous()
     yield Case("transpose, uint8 rows of 4,097", lambda: [make.bytes(4097)], *turned)
     yield Case("transpose, rows of 3", lambda: [make.reals(3)], *turned)

@@ -23,6 +23,9 @@ const uint TWO_OVER_PI[40] = {
 };
 #endif
 
+// So small that its square is lost beside 1.
+bool is_tiny(Real x) { return magnitude_of(x) < bits_of(Real(exp2(-30.0))); }
+
 // A sum this large has no bits for a fraction. lavapipe's own roundEven and trunc go wrong for doubles past 2^24.
 Real np_rint(Real x) {
     const Real LARGE = Real(Bits(1) << FRACTION);
@@ -49,6 +52,12 @@ Bits significand_of(Real x, out int exponent) {
 precise Real scaled(Real x, int n) {
     n = clamp(n, 2 - 2 * REAL_BIAS, 2 * REAL_BIAS);
     return x * real_of(Bits(REAL_BIAS + (n >> 1)) << FRACTION) * real_of(Bits(REAL_BIAS + n - (n >> 1)) << FRACTION);
+}
+
+// Its upper half of the bits, so that the product of two such is exact.
+precise Real upper_half(Real x) {
+    Real spread = x * Real(BY_WIDTH(4097, 134217729));
+    return spread - (spread - x);
 }
 
 #if REAL_BITS == 32
@@ -96,6 +105,22 @@ Real np_fmod(Real a, Real b) {
     const int STEP = REAL_BITS - FRACTION - 1;
     for (int left = top - bottom; left >= 0; left -= STEP) rest = (rest << min(left, STEP)) % divisor;
     return np_copysign(scaled(Real(rest), bottom - FRACTION), a);
+}
+
+// As in Python: the floor of the exact quotient, which that of a / b may not be.
+precise Real np_floor_divide(Real a, Real b) {
+    bool negative = np_signbit(a) != np_signbit(b);
+    Real whole = roundEven(abs(a) / abs(b));
+    bool moderate = magnitude_of(b) - bits_of(Real(1e-18)) < bits_of(Real(1e18)) - bits_of(Real(1e-18));
+    if (moderate && magnitude_of(whole) < bits_of(Real(2048))) { // its products with the halves of b are exact
+        Real high = upper_half(abs(b)), rest = abs(a) - whole * high - whole * (abs(b) - high);
+        if (is_zero(whole)) rest = Real(!is_zero(a));
+        return with_sign(negative ? whole + Real(rest > Real(0)) : whole - Real(rest < Real(0)), negative);
+    }
+    if (is_zero(b)) return np_divide(a, b);
+    Real rest = np_fmod(a, b), nearly = np_divide(a - rest, b) - Real(negative && !is_zero(rest));
+    whole = np_floor(nearly);
+    return with_sign(whole + Real(np_less(Real(0.5), nearly - whole)), negative);
 }
 
 // e^r - 1, for |r| up to ln(2) / 2.
@@ -164,12 +189,6 @@ precise Real np_log(Real x) {
 precise Real np_log2(Real x) {
     Real exponent, rest = log_near_one(near_one(x, exponent));
     return logarithm_or_special(x, exponent + rest * LOG2_E);
-}
-
-// Its upper half of the bits, so that the product of two such is exact.
-precise Real upper_half(Real x) {
-    Real spread = x * Real(BY_WIDTH(4097, 134217729));
-    return spread - (spread - x);
 }
 
 // e^(y ln x) magnifies the logarithm's error by up to EXP_LIMIT, so that is carried in two parts.
@@ -264,17 +283,10 @@ Real np_cos(Real x) {
     return sine(r, quadrant + 1u);
 }
 
-precise Real np_arctan2(Real y, Real x) {
-    bool steep = magnitude_of(y) > magnitude_of(x);
-    Real t = np_absolute(np_divide(steep ? x : y, steep ? y : x));
-    if (magnitude_of(x) == magnitude_of(y)) t = is_zero(x) ? Real(0) : Real(1);
-    bool turned = t > Real(0.41421356); // tan(pi / 8)
-    if (turned) t = (t - Real(1)) / (t + Real(1));
-    Real sum = Real(0);
-    [[unroll]] for (int k = BY_WIDTH(19, 41); k > 1; k -= 2) sum = (Real(1) / Real(k) - sum) * (t * t);
-    Real angle = t - t * sum;
-    if (turned) angle += PI / Real(4);
-    if (steep) angle = PI / Real(2) - angle;
-    if (np_signbit(x)) angle = PI - angle;
-    return are_numbers(x, y) ? np_copysign(angle, y) : NOT_A_NUMBER;
+precise Real np_tan(Real x) {
+    uint quadrant;
+    Real r = within_an_octant(x, quadrant), s = sine(r, 0u), c = sine(r, 1u);
+    bool odd = (quadrant & 1u) != 0u;
+    Real ratio = (odd ? -c : s) / (odd ? s : c);
+    return is_tiny(x) ? x : np_signbit(x) ? np_negative(ratio) : ratio;
 }

@@ -39,6 +39,7 @@ bool np_less_equal(Real a, Real b) { return are_numbers(a, b) && rank_of(a) <= r
 
 #if REAL_BITS == 32 || defined(DOUBLES)
 #include "maths.glsl"
+#include "inverses.glsl"
 #endif
 
 #undef Bits

@@ -30,40 +30,26 @@ OF_INTEGERS = {
 }
 OF_BOOLS = OF_INTEGERS | {"invert": "{0} ^ 1u"}
 OF_FLOAT_BITS = _calls("equal less less_equal isnan isinf isfinite signbit absolute negative copysign")
-OF_FLOATS = _ARITHMETIC | _calls("floor rint divide sqrt fmod exp exp2 expm1 log log2 power sin cos arctan2")
+OF_FLOATS = {
+    **_ARITHMETIC,
+    **_calls("floor rint divide floor_divide sqrt fmod exp exp2 expm1 log log2 log1p power"),
+    **_calls("sin cos tan arcsin arccos arctan arctan2 arcsinh arccosh arctanh"),
+}
 
 
 def _true(x: Any) -> Any:
     return x.astype(bool)
 
 
-def _crosses_zero(rest: Any, divisor: Any) -> Any:
-    """Whether fmod's remainder has the wrong sign for Python's."""
-    return (rest != 0) & ((rest < 0) != (divisor < 0))
-
-
 def _remainder(a: Any, b: Any) -> Any:
     rest = np.fmod(a, b)
-    return np.copysign(np.where(_crosses_zero(rest, b), rest + b, rest), b)
-
-
-def _floor_divide(a: Any, b: Any) -> Any:
-    """As in Python: the floor of the exact quotient, which that of a / b may not be."""
-    rest = np.fmod(a, b)
-    nearly = (a - rest) / b - _crosses_zero(rest, b)
-    whole = np.floor(nearly)
-    return np.where(b == 0, a / b, np.copysign(whole + (nearly - whole > 0.5), a / b))
+    has_wrong_sign = (rest != 0) & ((rest < 0) != (b < 0))
+    return np.copysign(np.where(has_wrong_sign, rest + b, rest), b)
 
 
 def _over(a: Any, b: Any) -> Any:
     """The device's own quotient, which is much quicker. It may be 2.5 ulp off, and needs a moderate divisor."""
     return b.tape.line(b.dtype, f"{b.tape.value(a, b.dtype).name} / {b.name}", precise=True)
-
-
-def _log1p(x: Any) -> Any:
-    rounded = 1 + x
-    lost = np.where(x > -1, _over(x - (rounded - 1), rounded), 0)
-    return np.where((x == 0) | (x == np.inf), x, np.log(rounded) + lost)
 
 
 # These two work from exp(x / 2), so that they stay finite a little longer than exp(x) does.
@@ -82,17 +68,6 @@ def _cosh(x: Any) -> Any:
 def _tanh(x: Any) -> Any:
     grown = np.expm1(2 * np.minimum(abs(x), 20))
     return np.copysign(_over(grown, grown + 2), x)
-
-
-def _arcsinh(x: Any) -> Any:
-    size = abs(x)
-    less_one = np.where(size > 1e9, size - 1, size + _over(x * x, 1 + np.sqrt(1 + x * x)))
-    return np.copysign(np.log1p(less_one) + np.where(size > 1e9, x.dtype.type(math.log(2)), 0), x)
-
-
-def _arccosh(x: Any) -> Any:
-    less_one = (x - 1) + np.where(x > 1e9, 0, np.sqrt((x - 1) * (abs(x) + 1)))
-    return np.log1p(less_one) + np.where(x > 1e9, x.dtype.type(math.log(2)), 0)
 
 
 def _hypot(a: Any, b: Any) -> Any:
@@ -134,23 +109,14 @@ COMPOSED_OF_FLOATS: dict[str, Callable[..., Any]] = {
     "trunc": lambda x: np.copysign(np.floor(abs(x)), x),
     "reciprocal": lambda x: 1 / x,
     "remainder": _remainder,
-    "floor_divide": _floor_divide,
     "float_power": np.power,
     "cbrt": _cbrt,
     "hypot": _hypot,
     "log10": lambda x: np.log(x) * (1 / math.log(10)),
-    "log1p": _log1p,
     "logaddexp": _logaddexp,
-    "tan": lambda x: np.sin(x) / np.cos(x),
-    "arcsin": lambda x: np.arctan2(x, np.sqrt((1 - x) * (1 + x))),
-    "arccos": lambda x: np.arctan2(np.sqrt((1 - x) * (1 + x)), x),
-    "arctan": lambda x: np.arctan2(x, 1),
     "sinh": _sinh,
     "cosh": _cosh,
     "tanh": _tanh,
-    "arcsinh": _arcsinh,
-    "arccosh": _arccosh,
-    "arctanh": lambda x: np.copysign(np.log1p(2 * abs(x) / (1 - abs(x))) * 0.5, x),
     **dict.fromkeys(["deg2rad", "radians"], lambda x: x * (math.pi / 180)),
     **dict.fromkeys(["rad2deg", "degrees"], lambda x: x * (180 / math.pi)),
 }
