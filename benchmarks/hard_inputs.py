@@ -23,6 +23,8 @@ def run(bench: Bench) -> None:
     pairs_row(bench, f"low entropy, {label}", kinds["low entropy"], 1)
     sort_row(bench, f"normal, {label}", np.random.default_rng(0).standard_normal(n, np.float32), NO_CLIFF)
     sort_row(bench, label, words[: 2 * n].view(np.uint64), 1.4)
+    wide = np.bitwise_and.reduce(random_words(bench, 8 * n).view(np.uint64).reshape(4, n))
+    sort_row(bench, f"low entropy, {label}", wide, NO_CLIFF)
     for odd in (1_001, 10_007) if bench.small else (1_001, 100_003, 3_000_017, 50_000_017):
         sort_row(bench, f"{odd:,}", random_words(bench, odd), NO_CLIFF)
         scan_row(bench, f"{odd:,}", random_words(bench, odd), NO_CLIFF)

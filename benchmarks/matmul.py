@@ -63,4 +63,5 @@ def run(bench: Bench) -> None:
             name = f"matmul, {dtype}, " + (f"{m}^3" if m == k == n else f"{m} x {k} x {n}")
             least = required.get((m, k, n), FLOORS[dtype])
             if bench.wants(name):
-                row(bench, name, values[: m * k].reshape(m, k), values[-k * n :].reshape(k, n), least)
+                with bench.attempt(name):
+                    row(bench, name, values[: m * k].reshape(m, k), values[-k * n :].reshape(k, n), least)

@@ -41,15 +41,16 @@ def row(
     """Times a stage beside `peer`, which returns CUB's seconds and output; or, without CUDA, beside its reference."""
     if not bench.wants(name):
         return
-    on_device = [vkkit.array(data) for data in inputs]
-    result, timing = bench.ours(lambda: stage(*on_device, *arguments))
-    if bench.cuda:
-        seconds, expected = peer()
-    else:
-        expected = stage.reference(*inputs, *arguments)
-        seconds = wall_time(lambda: stage.reference(*inputs, *arguments))
-    compare(to_host(result), expected, rtol=0, atol=0)
-    bench.add(name, timing, cub.name() if bench.cuda else "NumPy", seconds, required if bench.cuda else None)
+    with bench.attempt(name):
+        on_device = [vkkit.array(data) for data in inputs]
+        result, timing = bench.ours(lambda: stage(*on_device, *arguments))
+        if bench.cuda:
+            seconds, expected = peer()
+        else:
+            expected = stage.reference(*inputs, *arguments)
+            seconds = wall_time(lambda: stage.reference(*inputs, *arguments))
+        compare(to_host(result), expected, rtol=0, atol=0)
+        bench.add(name, timing, cub.name() if bench.cuda else "NumPy", seconds, required if bench.cuda else None)
 
 
 def _same_size(bench: Bench, work: str, *inputs: np.ndarray) -> tuple[float, Any]:

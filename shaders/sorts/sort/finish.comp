@@ -3,7 +3,7 @@
 //
 // A workgroup sorts the runs that start in its slice, a tile of them at a time. A run gets a bin for each of its keys,
 // and a key's next bits choose its bin. A counting sort orders the bins, and within one, keys are compared.
-// Assumes whole subgroups, and a tile of more than ALIGNMENT keys.
+// Assumes whole subgroups, up to 32 `items`, and a tile of over ALIGNMENT and under 2^14 keys.
 #version 460
 #include "lib/core.glsl"
 
@@ -16,7 +16,7 @@ UPDATES(Counter, uint, 4);
 #include "tile.glsl"
 
 const uint ALIGNMENT = 32u; // of a tile's start, so that a row of keys does not straddle lines of the cache
-const uint FULL_BIN = 64u;  // a power of two; comparing takes time by its square
+const uint FULL_BIN = 512u; // comparing takes time by the square of a bin's size
 const uint COMPARED = 4u;   // at once, which is all of a bin nearly every time
 
 uint own_places[items]; // each key's run; then its bin; then its place
@@ -74,7 +74,7 @@ void choose_bins(uint runs) {
     barrier();
 }
 
-// Stages each bin's start, with its size in the high half, and gives each key a slot in its bin, likewise.
+// Gives each key its slot in its bin, in the high half. Stages each bin's start in 14 bits, with its size above them.
 // False if a bin is too full.
 bool count_bins() {
     [[unroll]] for (uint i = 0u; i < items; i++) staging[position(i)] = 0u;
@@ -83,11 +83,12 @@ bool count_bins() {
     barrier();
     uint own = local_index() * items, sum = 0u, any = 0u, total;
     [[unroll]] for (uint i = 0u; i < items; i++) sum += staging[own + i], any |= staging[own + i];
+    // A full bin sets a bit above the sums, so that one scan serves both.
     uint next = workgroup_exclusive(sum >> 16 | uint(any >= FULL_BIN << 16) << 16, total);
     [[unroll]] for (uint i = 0u; i < items; i++) {
-        uint size = staging[own + i];
-        staging[own + i] = next | size;
-        next += size >> 16;
+        uint size = staging[own + i] >> 16;
+        staging[own + i] = next + (size << 14);
+        next += size;
     }
     barrier();
     forget_positions(total);
@@ -100,16 +101,16 @@ Key entry_of(uint i) {
 }
 
 void rank_in_bins(uint first_key) {
-    // From the top: the slot and the bin's size in a byte each, and the bin's start.
+    // From the top: the slot and the bin's size in 9 bits each, and the bin's start.
     [[unroll]] for (uint i = 0u; i < items; i++) {
-        own_places[i] = staging[own_places[i] & 0xFFFFu] + (own_places[i] >> 16 << 24);
+        own_places[i] = staging[own_places[i] & 0xFFFFu] + (own_places[i] >> 16 << 23);
     }
     barrier();
-    [[unroll]] for (uint i = 0u; i < items; i++) stage((own_places[i] & 0xFFFFu) + (own_places[i] >> 24), entry_of(i));
+    [[unroll]] for (uint i = 0u; i < items; i++) stage((own_places[i] & 0x3FFFu) + (own_places[i] >> 23), entry_of(i));
     barrier();
     forget_positions(first_key);
     [[unroll]] for (uint i = 0u; i < items; i++) {
-        uint first = own_places[i] & 0xFFFFu, size = own_places[i] >> 16 & 0xFFu, place = first;
+        uint first = own_places[i] & 0x3FFFu, size = own_places[i] >> 14 & 0x1FFu, place = first;
         Key own = entry_of(i), other;
         [[unroll]] for (uint j = 0u; j < COMPARED; j++) {
             other = own;

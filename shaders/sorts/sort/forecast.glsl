@@ -3,11 +3,11 @@
 // A wrong forecast costs time, and never changes the result.
 
 const uint LEAST_SAVED = KEY_BITS == 64 ? 3u : 2u; // passes, which take as long as finish.comp
-const uint FORECASTS = KEY_BITS / 8u - 1u - LEAST_SAVED; // the cuts from there up to 16 bits under the top
+const uint FORECASTS = KEY_BITS / 8u - 1u - LEAST_SAVED; // one for each byte that leaves two passes or more
 const uint DRAWS = 2u * COUNTERS / THREADS < 16u ? 2u * COUNTERS / THREADS : 16u; // samples for each thread
 const uint SAMPLES = THREADS * DRAWS, SLOTS = SAMPLES / 2u;
 const uint MOST_IN_SLOT = 20u; // two on average, and never this many by chance
-const float EVEN = 1.15; // five times the error of run_length, where that matters
+const float ERROR = 0.03; // the standard one of run_length, for even keys
 const float TYPICAL_BIN = 12.0; // the most keys, for finish.comp to be worth it
 
 READS(Keys, UINT(KEY_BITS), KEY_BITS / 8);
@@ -60,7 +60,7 @@ bool has_giant(uint bit) {
 }
 
 // How many of the n keys agree with a typical one from `bit` up, by the birthday problem. Two samples that agree
-// meet in their slot 57% of the time; otherwise a third comes between. Three meetings may be chance.
+// meet in their slot 57% of the time; otherwise a third comes between. The first three meetings count as luck.
 float run_length(uint bit, uint n) {
     clear_slots(SLOTS);
     uint met = 0u;
@@ -76,7 +76,8 @@ bool is_quick(uint bit, uint n) {
     float run = run_length(bit, n);
     // Of uneven keys, many lie in runs that are longer than the typical one. Even keys have the shortest that can be.
     float shortest = ldexp(float(n), int(bit) - KEY_BITS);
-    if ((run < EVEN * shortest ? shortest : 2.0 * run) > float(longest_run)) return false;
+    bool even = run < shortest * (1.0 + 5.0 * ERROR);
+    if ((even ? max(shortest, run * (1.0 - 2.0 * ERROR)) : 2.0 * run) > float(longest_run)) return false;
     // A run gets as many bins as it has keys, by its next bits.
     return run_length(bit - uint(findMSB(uint(run)) + 1), n) <= TYPICAL_BIN;
 }

@@ -34,7 +34,7 @@ def awkward(rng, dtype):
     yield in_runs(rng, rng.integers(1, 40, 200), dtype)
     yield in_runs(rng, rng.integers(TILE - 40, TILE + 3, 40), dtype)
     yield in_runs(rng, [3, 1000, 1, TILE, 2, 5 * TILE], dtype)
-    yield in_runs(rng, rng.integers(1, 300, 30), dtype, 0x010103)  # full bins, ties, and digits that do not vary
+    yield in_runs(rng, rng.integers(1, 300, 30), dtype, 0x010103)  # large bins, ties, and digits that do not vary
     yield np.repeat(random_bits(rng, 300, dtype), rng.integers(1, 80, 300))[::-1].copy()
 
 
@@ -66,6 +66,18 @@ def test_length_on_the_device(rng, n):
 def test_only_long_runs_and_full_bins_are_mended(rng):
     assert run(in_runs(rng, [20] * 100, "float32"), FORCED) == (16, 0)
     assert run(in_runs(rng, [20, 3 * TILE, 20], "float32"), FORCED) == (16, 1)
+    for repeats, left in (511, 0), (512, 1):
+        keys = rng.permutation(np.r_[rng.uniform(2, 1000, 100), [1] * repeats]).astype(np.float32)
+        assert run(keys, FORCED | {"finish_items": 10}) == (16, left)
+
+
+def test_mending_fits_wherever_the_passes_do(rng, device):
+    if device.subgroup_size < 32:
+        pytest.skip("so many small subgroups have no room for their counters")
+    config = HYBRID | {"local_size": 768, "items": 8, "in_halves": True}
+    with vkkit.trace() as trace:
+        checked(vkkit.argsort, random_bits(rng, 9000, "uint64"), config=config)
+    assert trace.steps[-1].name == "sort/mend"
 
 
 def test_the_forecast_cuts_only_where_that_pays(rng):

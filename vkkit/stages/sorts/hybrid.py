@@ -16,10 +16,10 @@ _MENDING_GROUPS = 512
 
 def _tile(config: Config) -> int:
     threads, items = config["finish_local_size"], config["finish_items"]
-    if items % 2 or items > 32 or not 4 * _ALIGNMENT <= threads * items < 2**15:
+    if items % 2 or items > 32 or not 4 * _ALIGNMENT <= threads * items < 2**14:
         raise UnsupportedError(
             f"A hybrid sort takes an even number of 'finish_items' up to 32, and a tile of {4 * _ALIGNMENT} to "
-            f"32,767 keys; got {threads} x {items}."
+            f"16,383 keys; got {threads} x {items}."
         )
     require_whole_subgroups(config, "finish_local_size")
     return int(threads * items)
@@ -37,12 +37,12 @@ def finish(arguments: dict[str, Any], settings: Config, config: Config) -> None:
     # A slice falls short of whole tiles, so that the run which crosses its end usually still fits.
     tiles = ceil_div(n, tile - tile // 8)
     groups = ceil_div(tiles, ceil_div(tiles, _MOST_GROUPS))
-    # Two tiles in a row cover a tile's length, and each leaves one range at most.
+    # A tile leaves one range at most, and two in a row cover a tile's length. A slice's ends may add a few tiles.
     leftovers = empty((2 * (n // (tile - _ALIGNMENT)) + 6 * groups, 2), np.uint32)
     arguments = arguments | {"keys": None, "values": None, "leftovers": leftovers}
     settings = settings | {"ATOMIC_RANKS": False}
     # It ranks no digits. With digits of one bit, their counters take no room in shared memory.
     own = {"local_size": config["finish_local_size"], "items": config["finish_items"], "digit_bits": 1}
     shader("sort/finish")(arguments, groups=groups, config=settings | own)
-    own = {"local_size": config["local_size"], "items": min(config["items"], 8), "keeps_keys": True}
+    own = {"local_size": min(config["local_size"], 256), "items": min(config["items"], 8), "keeps_keys": True}
     shader("sort/mend")(arguments, groups=min(groups, _MENDING_GROUPS), config=settings | own)
