@@ -74,7 +74,8 @@ def _expressions(make: Inputs, torch: Any) -> Iterator[Case]:
     for name in "tan", "arcsin", "arctanh":  # among the functions that take the most arithmetic
         ours = functools.partial(vkkit.elementwise, getattr(np, name))
         yield Case(f"{name}(x)", lambda: [make.reals()], ours, getattr(torch, name), {"rtol": 1e-5})
-    yield Case("x // y", lambda: [make.reals() * 1000, make.reals() + 1], operator.floordiv)
+    for name, divide in ("x // y", operator.floordiv), ("x % y", operator.mod):
+        yield Case(f"{name}, quotients up to 1,000", lambda: [make.reals() * 1000, make.reals() + 1], divide)
     turned = lambda x: x.T, lambda x: x.T.contiguous()
     yield Case("transpose, uint8 rows of 4,097", lambda: [make.bytes(4097)], *turned)
     yield Case("transpose, rows of 3", lambda: [make.reals(3)], *turned)

@@ -96,10 +96,22 @@ precise double np_divide(double a, double b) { return a / b; }
 precise double np_sqrt(double x) { return np_signbit(x) && !is_zero(x) ? NOT_A_NUMBER : sqrt(x); }
 #endif
 
-// Exact: a long division of the significands, as many bits at a time as fit above them.
+// |a| = whole * |b| + rest exactly, with the nearest whole number. False unless that is small and b is moderate, so
+// that its products with the halves of b are exact.
+bool divides_quickly(Real a, Real b, out Real whole, out Real rest) {
+    whole = roundEven(abs(a) / abs(b));
+    precise Real high = upper_half(abs(b)), left = abs(a) - whole * high - whole * (abs(b) - high);
+    rest = left;
+    bool moderate = magnitude_of(b) - bits_of(Real(1e-18)) < bits_of(Real(1e18)) - bits_of(Real(1e-18));
+    return moderate && magnitude_of(whole) < bits_of(Real(2048));
+}
+
+// Exact. A large quotient takes a long division of the significands, as many bits at a time as fit above them.
 Real np_fmod(Real a, Real b) {
     if (!np_isfinite(a) || np_isnan(b) || is_zero(b)) return NOT_A_NUMBER;
     if (magnitude_of(a) < magnitude_of(b)) return a;
+    Real whole, left;
+    if (divides_quickly(a, b, whole, left)) return np_copysign(left < Real(0) ? left + abs(b) : left, a);
     int top, bottom;
     Bits rest = significand_of(a, top), divisor = significand_of(b, bottom);
     const int STEP = REAL_BITS - FRACTION - 1;
@@ -110,15 +122,14 @@ Real np_fmod(Real a, Real b) {
 // As in Python: the floor of the exact quotient, which that of a / b may not be.
 precise Real np_floor_divide(Real a, Real b) {
     bool negative = np_signbit(a) != np_signbit(b);
-    Real whole = roundEven(abs(a) / abs(b));
-    bool moderate = magnitude_of(b) - bits_of(Real(1e-18)) < bits_of(Real(1e18)) - bits_of(Real(1e-18));
-    if (moderate && magnitude_of(whole) < bits_of(Real(2048))) { // its products with the halves of b are exact
-        Real high = upper_half(abs(b)), rest = abs(a) - whole * high - whole * (abs(b) - high);
-        if (is_zero(whole)) rest = Real(!is_zero(a));
+    Real whole, rest;
+    if (divides_quickly(a, b, whole, rest)) {
+        if (is_zero(whole)) rest = Real(!is_zero(a)); // a may be subnormal
         return with_sign(negative ? whole + Real(rest > Real(0)) : whole - Real(rest < Real(0)), negative);
     }
     if (is_zero(b)) return np_divide(a, b);
-    Real rest = np_fmod(a, b), nearly = np_divide(a - rest, b) - Real(negative && !is_zero(rest));
+    rest = np_fmod(a, b);
+    Real nearly = np_divide(a - rest, b) - Real(negative && !is_zero(rest));
     whole = np_floor(nearly);
     return with_sign(whole + Real(np_less(Real(0.5), nearly - whole)), negative);
 }

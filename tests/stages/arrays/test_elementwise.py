@@ -117,14 +117,15 @@ def test_sines_near_their_zeros(dtype):
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
-def test_floor_division_beside_whole_quotients(rng, dtype):
+def test_division_beside_whole_quotients(rng, dtype):
     """a / b may round to a whole number there. The quotients cross 2,048, where the way to find them changes."""
     if not has_arithmetic(dtype):
         pytest.skip("no float64")
     b = rng.standard_normal(3000).astype(dtype)
     a = b * rng.integers(1, 4000, 3000).astype(dtype) * rng.choice([-1, 1], 3000).astype(dtype)
     a, b = np.r_[a, np.nextafter(a, 0), np.nextafter(a, 2 * a)], np.tile(b, 3)
-    assert_same((vkkit.array(a) // vkkit.array(b)).numpy(), a // b)
+    for ufunc, got, operands in results(["floor_divide", "fmod", "remainder"], a, b):
+        assert_same(got, ufunc(*operands), ufunc)
 
 
 def test_the_smallest_normal_numbers_are_not_lost():
