@@ -62,8 +62,11 @@ def test_with_any_lanes_inactive(rng, device, metal, op, dtype, width):
 
 
 def test_only_the_library_passes_values_between_lanes():
-    """Votes, ballots and barriers are the same everywhere, so any shader may use those."""
-    anywhere = r"subgroup(All|Any|Elect|(Inverse)?Ballot\w*|\w*Barrier\w*)"
+    """Votes, ballots and barriers are the same everywhere, so any shader may use those.
+
+    A partition is a ballot that only NVIDIA has, and a config must ask for it.
+    """
+    anywhere = r"subgroup(All|Any|Elect|(Inverse)?Ballot\w*|PartitionNV|\w*Barrier\w*)"
     outside = [path for path in SHADERS.rglob("*.*") if path.parent.name != "lib"]
     assert len(outside) > 50
     for path in outside:
