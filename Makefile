@@ -64,11 +64,12 @@ env-torch: .conda-torch/.installed
 	rm -rf .conda-torch
 	CONDA_ALWAYS_YES=true MAMBA_ALWAYS_YES=true "$(CONDA)" env create --quiet --prefix ./.conda-torch --file $<
 	.conda-torch/bin/python -m pip install --quiet --no-compile --editable . pytest
+	.conda-torch/bin/python -m pip install --quiet --no-compile --upgrade numpy  # in .conda, numba holds it back
 	.conda-torch/bin/python -c "import torch"  # or the tests would skip
 	touch $@
 
 test-torch: env-torch
-	$(NO_IMAGES) GALLIVM_PERF=nopt .conda-torch/bin/python -m pytest -q tests/gradients/test_pytorch.py
+	$(NO_IMAGES) GALLIVM_PERF=nopt .conda-torch/bin/python -m pytest -q tests/gradients/test_pytorch.py tests/released tests/runtime/test_dlpack.py
 
 # Runs the notebooks again, all of them or those in NOTEBOOKS, and stores their outputs. The README's picture is made of those.
 pictures: env

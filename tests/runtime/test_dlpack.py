@@ -60,6 +60,22 @@ class Old:
         return self.place or self.values.__dlpack_device__()
 
 
+@pytest.mark.parametrize("setting", [Old, np.ndarray, np.uint64, np.float32(2)])
+def test_a_class_or_a_scalar_is_not_a_producer(setting):
+    @vkkit.stage()
+    def takes_a_setting(x: vkkit.Array, kind, *, config):
+        assert kind is setting
+        return x + 1
+
+    assert takes_a_setting([1], setting).numpy().tolist() == [2]
+
+
+@pytest.mark.parametrize("kind", [Old, np.uint64])
+def test_a_class_is_not_an_operand(kind):
+    with pytest.raises(TypeError, match="unsupported operand"):
+        vkkit.array([1]) + kind
+
+
 def test_older_producers_come_in():
     class OldWithNumpy(Old):
         def __array__(self, dtype=None, copy=None):

@@ -39,7 +39,7 @@ def _as_rows(value: Any) -> Any:
 def _uploaded(value: Any) -> Any:
     if isinstance(value, list) and _is_several(value):
         return [_uploaded(one) for one in value]
-    looks_like_array = hasattr(value, "__array__") and not isinstance(value, np.generic | Image)
+    looks_like_array = hasattr(value, "__array__") and not isinstance(value, np.generic | Image | type)
     return asarray(value) if looks_like_array or isinstance(value, list | range) else value
 
 

@@ -16,7 +16,7 @@ def pack_camera_reference(pose: Any, lens: tuple[float, ...], width: int, height
 
 
 def pose_gradient_reference(cotangent: Any, values: Any, width: int, height: int) -> np.ndarray:
-    rows, eye = values[16:28].reshape(3, 4).astype(np.float64), np.append(values[34:], 1)
+    rows, eye = values[16:28].reshape(3, 4).astype(np.float64), np.append(values[34:], np.float64(1))
     of_view_proj = projection(values[28:34].tolist(), width, height).T @ cotangent[:16].reshape(4, 4)
     of_eye = np.outer(-np.linalg.solve(rows[:, :3].T, cotangent[34:]), eye)
     return np.vstack([of_view_proj[:3] + cotangent[16:28].reshape(3, 4) + of_eye, np.zeros(4)]).astype(np.float32)

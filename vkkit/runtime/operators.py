@@ -74,7 +74,8 @@ def asarray(data: ArrayLike | Array) -> Array:
 
 def received(data: Any) -> Any:
     """An Array or a NumPy array in place of what only DLPack can read. Anything else is returned as it is."""
-    if isinstance(data, Array | np.ndarray) or not hasattr(data, "__dlpack__"):
+    # A class has its instances' methods, and from NumPy 2.6 on that makes a dtype like np.uint64 look like a tensor.
+    if isinstance(data, Array | np.ndarray | np.generic | type) or not hasattr(data, "__dlpack__"):
         return data
     if data.__dlpack_device__()[0] == dlpack.CPU:
         return data if hasattr(data, "__array__") else np.from_dlpack(data)

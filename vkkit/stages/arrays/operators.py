@@ -18,7 +18,7 @@ def _operand(value: Any) -> Any:
     if isinstance(value, _AS_THEY_ARE):
         return value
     is_array = isinstance(value, list | tuple | range) or hasattr(value, "__array__") or hasattr(value, "__dlpack__")
-    return asarray(value) if is_array else None
+    return asarray(value) if is_array and not isinstance(value, type) else None
 
 
 def computed(result: Any) -> Any:

@@ -52,7 +52,7 @@ def class_stats_reference(
 def class_outliers_reference(classes: Any, source: Any, target: Any, stats: Any, threshold: Any = 1.0) -> Outliers:
     labels = np.asarray(stats.label)
     index, _, _, difference, change, _ = _rows(classes, source, target, int(labels[:1].sum()), len(labels))
-    rise, fall = (np.append(mean, np.nan)[index] for mean in (stats.mean_rise, stats.mean_fall))
+    rise, fall = (np.append(mean, [np.nan])[index] for mean in (stats.mean_rise, stats.mean_fall))
     excess = change - np.where(change > 0, rise, fall)
     return Outliers(difference, change, excess, _marks(change, excess, threshold))
 

@@ -90,7 +90,7 @@ class OutlierExplorer(Panel):
         first_class = next(iter(stats.label.numpy()), 0)
         self._place = values["classes"].astype(np.int64) - first_class
         excess = np.abs(self.outliers.excess.numpy())
-        high = max(float(np.quantile(np.append(excess[np.isfinite(excess)], 0), 0.9995)), threshold, 0.01)
+        high = max(float(np.quantile(np.append(excess[np.isfinite(excess)], [0]), 0.9995)), threshold, 0.01)
         step = 10.0 ** math.floor(math.log10(high / 20))
         self.threshold = slider("threshold", float(threshold), min(0.0, threshold), step * math.ceil(high / step), step)
         self.chosen = choice("class", [("all", -1), *zip(self._shown.names, self._shown.places.tolist(), strict=True)])

@@ -29,7 +29,7 @@ def _paint(axes: Any, points: np.ndarray, camera: Camera, values: np.ndarray, **
     np.minimum.at(first, (y + 1, x + 1), np.flatnonzero(inside))
     first = sliding_window_view(first, (3, 3)).min(axis=(2, 3))
     axes.set_axis_off()
-    return axes.imshow(np.append(values, np.nan)[first], **colouring)
+    return axes.imshow(np.append(values, [np.nan])[first], **colouring)
 
 
 def _as_points(points: Any) -> np.ndarray:

@@ -53,13 +53,13 @@ def describe_pixel(mesh: Mesh, buffers: Buffers, pixel: tuple[int, int]) -> str:
     heading = f"Row {pixel[0]}, column {pixel[1]}: "
     if triangle < 0:
         return heading + "background"
-    corners, weights = np.asarray(buffers.raster.triangles)[triangle], np.append(weights, max(1 - weights.sum(), 0))
+    corners, weights = np.asarray(buffers.raster.triangles)[triangle], np.r_[weights, max(1 - weights.sum(), 0)]
 
     def blended(values: np.ndarray) -> np.ndarray:
         return np.vstack([np.asarray(values)[corners], weights @ np.asarray(values)[corners]])
 
     columns = {
-        "weight": np.append(weights, 1)[:, None],
+        "weight": np.r_[weights, 1][:, None],
         "position": blended(mesh.vertices),
         "normal": np.vstack([np.asarray(mesh.normals)[corners], np.asarray(buffers.normals)[pixel]]),
     }
