@@ -75,6 +75,16 @@ def of_lines(data, n):
     yield Case(vkkit.reduce, (x, "argmax", None, None, offsets))
 
 
+def _hybrid_argsort(keys):
+    return vkkit.argsort(keys, config={"variant": "onesweep", "hybrid": True})
+
+
+def of_hybrid_sorts(data, n):
+    """No GPU but NVIDIA's has it by default."""
+    for dtype in "uint32", "int64":
+        yield Case(_hybrid_argsort, (data(n, dtype),))
+
+
 def _mixed(a, b):
     """Uses float64 only in ways that need no arithmetic in it."""
     return np.where(a > 50.5, a.astype(np.float32) // b, np.sin(b) ** b).astype(np.float16), a.astype(np.int64) % 7

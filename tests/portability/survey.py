@@ -48,6 +48,7 @@ def all_cases(dtypes, sizes):
         yield from cases.of_geometry(no_data, n)
     yield from cases.of_expressions(no_data, 20_000)
     yield from cases.of_groups(no_data, 20_000)
+    yield from cases.of_hybrid_sorts(no_data, 1 << 22)
     yield from cases.of_mesh_gradients(no_data)
     for m, n, k, dtype in itertools.product(SIDES, SIDES, [13, 64, 4096], ["float32", "float16"]):
         yield from cases.of_matrices(no_data, m, n, k, dtype)

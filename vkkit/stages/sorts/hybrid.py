@@ -44,5 +44,6 @@ def finish(arguments: dict[str, Any], settings: Config, config: Config) -> None:
     # It ranks no digits. With digits of one bit, their counters take no room in shared memory.
     own = {"local_size": config["finish_local_size"], "items": config["finish_items"], "digit_bits": 1}
     shader("sort/finish")(arguments, groups=groups, config=settings | own)
-    own = {"local_size": min(config["local_size"], 256), "items": min(config["items"], 8), "keeps_keys": True}
+    items = min(config["items"], config["finish_items"], 8)
+    own = {"local_size": min(config["local_size"], 256), "items": items, "keeps_keys": True}
     shader("sort/mend")(arguments, groups=min(groups, _MENDING_GROUPS), config=settings | own)
