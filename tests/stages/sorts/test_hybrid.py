@@ -74,7 +74,7 @@ def test_only_long_runs_and_full_bins_are_mended(rng):
 def test_mending_fits_wherever_the_passes_do(rng, device):
     if device.subgroup_size < 32:
         pytest.skip("so many small subgroups have no room for their counters")
-    config = HYBRID | {"local_size": 768, "items": 8, "in_halves": True}
+    config = HYBRID | {"local_size": 768, "items": 8, "in_halves": True, "ranking": "ballots"}
     with vkkit.trace() as trace:
         checked(vkkit.argsort, random_bits(rng, 9000, "uint64"), config=config)
     assert trace.steps[-1].name == "sort/mend"
@@ -92,8 +92,9 @@ def test_the_forecast_cuts_only_where_that_pays(rng):
 
 def test_uneven_keys_need_runs_to_spare(rng):
     """Where the keys are not spread over their whole range, some runs may be far longer than the typical one."""
+    runs = 24_000  # more than any device samples, so that none looks like a giant
     for length, cut in (16, 16), (40, 0):
-        assert run(in_runs(rng, [length] * 3000), HYBRID)[0] == cut
+        assert run(in_runs(rng, [length] * runs), HYBRID)[0] == cut
 
 
 def test_partitions_are_refused_or_right(rng, device):
