@@ -10,7 +10,7 @@ NO_IMAGES := GALLIUM_OVERRIDE_CPU_CAPS=
 # The tests start Python many times, so it must be allowed to keep its bytecode.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: env lab test lint test-python test-subgroups test-notebooks test-browser test-compilers env-torch test-torch pictures benchmark
+.PHONY: env lab test lint test-python test-subgroups test-notebooks test-browser test-portability test-compilers env-torch test-torch pictures benchmark
 
 env: .conda/.installed
 
@@ -35,15 +35,13 @@ lint: env
 	"$(BIN)/mypy"
 
 test-python: env
-	$(NO_IMAGES) $(QUICKLY) -n 2 --dist worksteal -m 'not (images or browser or compilers)'
+	$(NO_IMAGES) $(QUICKLY) -n 2 --dist worksteal -m 'not (images or portability or browser or compilers)'
 	$(QUICKLY) -n 2 --dist worksteal -m images
 
 # lavapipe's subgroup is its vector width over 32 bits. The run above has the default, 256.
+SUBGROUPS := VKKIT_DEVICE=software $(NO_IMAGES) $(QUICKLY) -n 2 --dist worksteal -m subgroups
 test-subgroups: env
-	for width in 128 512; do \
-		VKKIT_DEVICE=software LP_NATIVE_VECTOR_WIDTH=$$width $(NO_IMAGES) \
-		$(QUICKLY) -n 2 --dist worksteal -m subgroups || exit; \
-	done
+	LP_NATIVE_VECTOR_WIDTH=128 $(SUBGROUPS)
 
 test-notebooks: env
 	$(NO_IMAGES) $(NBVAL) -n 2 --dist loadscope notebooks --ignore notebooks/09_matmul.ipynb
@@ -51,6 +49,11 @@ test-notebooks: env
 
 test-browser: env
 	$(NO_IMAGES) $(QUICKLY) -n 2 --dist worksteal -m browser
+
+# These compile the stages again for other GPUs. Without AVX-512, they would take `make test` past 15 minutes.
+test-portability: env
+	$(NO_IMAGES) $(QUICKLY) -n 2 --dist worksteal -m 'portability and not images'
+	LP_NATIVE_VECTOR_WIDTH=512 $(SUBGROUPS)
 
 # Needs Debian's spirv-cross and mesa-vulkan-drivers, but no GPU.
 test-compilers: env

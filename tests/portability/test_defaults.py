@@ -26,6 +26,7 @@ def run(found):
                 pytest.fail(f"{case}: {error}")
 
 
+@pytest.mark.portability
 @pytest.mark.parametrize("profile", PROFILES)
 def test_scans_and_sorts_are_right(profile):
     """With a narrow type, and a wide one: float64 where the profile lacks it, since it then goes by its bits."""
@@ -34,6 +35,7 @@ def test_scans_and_sorts_are_right(profile):
             run(cases.of_type(random_data, 20_011, dtype))
 
 
+@pytest.mark.portability
 @pytest.mark.parametrize("profile", PROFILES)
 def test_the_other_stages_are_right(profile):
     with profiled(profile):
@@ -78,6 +80,7 @@ def test_float64_arithmetic_says_how_to_convert():
             vkkit.rasterize(np.ones((3, 4)), vkkit.array([[0.0, 1, 2]]), (4, 4))
 
 
+@pytest.mark.portability
 @pytest.mark.parametrize(
     ("profile", "lanes"),
     [("adreno-740", 128), ("intel-xe", 8), ("intel-xe", 16), *(("minimum", lanes) for lanes in (4, 16, 32, 64, 128))],

@@ -261,6 +261,7 @@ BUILT_IN = {case.label: case for case in cases(5000) if not re.search(REPEATS, c
 BUILT_IN["matmul, packed"] = BUILT_IN["matmul, coopmat"]._replace(config={"variant": "coopmat", "packed": True})
 
 
+@pytest.mark.portability
 @pytest.mark.parametrize("label", BUILT_IN)
 def test_the_built_in_stages_are_clean_and_still_right(label):
     case = BUILT_IN[label]
