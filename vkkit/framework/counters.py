@@ -5,7 +5,7 @@ import math
 
 import numpy as np
 
-from vkkit.runtime.array import Array
+from vkkit.runtime.array import Array, view_of
 from vkkit.runtime.operators import empty, fill
 from vkkit.runtime.vulkan.memory import ALIGNMENT
 
@@ -18,4 +18,4 @@ def counters(*shapes: tuple[int, ...]) -> list[Array]:
     sizes = [4 * math.prod(shape) for shape in shapes]
     starts = [0, *itertools.accumulate(size + -size % ALIGNMENT for size in sizes[:-1])]
     fill(words := empty(max(starts[-1] + sizes[-1], _QUICK_FILL) // 4, np.uint32))
-    return [Array(words.storage, shape, words.dtype, start=at) for shape, at in zip(shapes, starts, strict=True)]
+    return [view_of(words, shape, at // 4) for shape, at in zip(shapes, starts, strict=True)]

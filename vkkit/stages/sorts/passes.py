@@ -51,9 +51,9 @@ class Sorting:
         self.length = length_of(keys)
         self.low, self.high = bits or (0, 8 * keys.dtype.itemsize)
         self.order = {"KEY_BITS": 8 * keys.dtype.itemsize, "KEY_KIND": glsl_kind(keys.dtype), "descending": descending}
-        self.settings = self.order | {"PAYLOAD_BITS": 8 * payload.itemsize if payload else 0, "SKIPS": bits is None}
-        self._payload = np.dtype(f"u{payload.itemsize}") if payload else None
         self.skips = bits is None
+        self.settings = self.order | {"PAYLOAD_BITS": 8 * payload.itemsize if payload else 0, "SKIPS": self.skips}
+        self._payload = np.dtype(f"u{payload.itemsize}") if payload else None
         self.keep_keys, self._size = keep_keys, keys.capacity if size is None else size
         self.can_pair = keys.dtype.itemsize == 4 and self._payload == np.uint32 and keys.capacity % 2 == 0
         self._dtypes: tuple[Any, Any] = keys.dtype, payload
